@@ -1,0 +1,1 @@
+"""The gRPC interfaces, one subpackage for each version."""

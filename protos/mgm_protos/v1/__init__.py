@@ -1,0 +1,1 @@
+"""Version 1. Edit the .proto files, then run `protos/generate`."""

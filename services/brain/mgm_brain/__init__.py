@@ -1,0 +1,1 @@
+"""The brain: text, pictures, video and audio in; text out."""

@@ -1,0 +1,1 @@
+"""The gateway: the public interfaces over the three model services."""

@@ -1,0 +1,1 @@
+"""The vocoder: speech tokens in; sound out."""

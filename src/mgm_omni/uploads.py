@@ -1,0 +1,57 @@
+"""Calls that open with a `start` message and go on with the bytes of its files, in `piece` messages."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import Any
+
+from mgm_omni.errors import InvalidRequest, TooLarge
+from mgm_protos.v1.common_pb2 import Conversation, Media
+
+PIECE_BYTES = 1 << 20
+MAX_UPLOAD_BYTES = 1 << 30
+
+
+def media_of(conversation: Conversation) -> list[Media]:
+    return [
+        part.media for message in conversation.messages for part in message.parts if part.HasField("media")
+    ]
+
+
+def check_upload_size(size: int) -> None:
+    if size > MAX_UPLOAD_BYTES:
+        raise TooLarge(
+            f"The request's files take {size >> 20} MiB, over the limit of {MAX_UPLOAD_BYTES >> 20} MiB. "
+            "Send fewer, or in a compressed format."
+        )
+
+
+def pieces(files: Iterable[bytes]) -> Iterator[bytes]:
+    for file in files:
+        for start in range(0, len(file), PIECE_BYTES):
+            yield file[start : start + PIECE_BYTES]
+
+
+async def read_start(requests: AsyncIterator[Any]) -> Any:
+    first = await anext(requests, None)
+    if first is None or not first.HasField("start"):
+        raise InvalidRequest("The first message of this call must be its `start`.")
+    return first.start
+
+
+async def read_files(requests: AsyncIterator[Any], media: list[Media]) -> list[bytes]:
+    """Read the rest of a call. Pieces may be cut anywhere, also across files."""
+    expected = sum(item.size for item in media)
+    check_upload_size(expected)
+    received = bytearray()
+    async for request in requests:
+        received += request.piece
+        if len(received) > expected:
+            break
+    if len(received) != expected:
+        raise InvalidRequest(
+            f"The media sizes add up to {expected} bytes, but the pieces to {len(received)}."
+        )
+    files, rest = [], memoryview(received)
+    for item in media:
+        files.append(bytes(rest[: item.size]))
+        rest = rest[item.size :]
+    return files
