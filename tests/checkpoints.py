@@ -40,9 +40,7 @@ def build_speech_model(folder, mouth="checkpoint", vocoder="checkpoint-tiny"):
 def _write_weights(listing, path):
     tensors = {}
     for name, spec in listing.items():
-        draws = np.random.RandomState(zlib.crc32(spec.get("same_as", name).encode())).standard_normal(
-            spec["shape"]
-        )
+        draws = np.random.RandomState(zlib.crc32(spec.get("same_as", name).encode())).standard_normal(spec["shape"])
         tensors[name] = torch.tensor(draws * spec["std"] + spec["mean"], dtype=torch.float32)
     save = safetensors.torch.save_file if path.suffix == ".safetensors" else torch.save
     save(tensors, path)
@@ -50,9 +48,7 @@ def _write_weights(listing, path):
 
 def _write_qwen_bpe(folder):
     """Every template has Qwen's vocabulary, so one copy of it is stored."""
-    bpe = json.loads(lzma.decompress((REFERENCE / "mouth/checkpoint/tokenizer.json.xz").read_bytes()))[
-        "model"
-    ]
+    bpe = json.loads(lzma.decompress((REFERENCE / "mouth/checkpoint/tokenizer.json.xz").read_bytes()))["model"]
     (folder / "vocab.json").write_text(json.dumps(bpe["vocab"]))
     merges = ["#version: 0.2", *(" ".join(pair) for pair in bpe["merges"])]
     (folder / "merges.txt").write_text("\n".join(merges) + "\n", encoding="utf-8")

@@ -27,6 +27,4 @@ def speech_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def brain_model(tmp_path_factory):
     """The brain's main folder. Its three towers lie beside it."""
-    return (
-        checkpoints.build("brain/checkpoint", tmp_path_factory.mktemp("models") / "brain") / "MGM-Omni-tiny"
-    )
+    return checkpoints.build("brain/checkpoint", tmp_path_factory.mktemp("models") / "brain") / "MGM-Omni-tiny"

@@ -6,9 +6,7 @@ from mgm_omni.errors import SetupError
 from mgm_omni.settings import ModelSettings
 
 
-def configure(
-    settings: ModelSettings, gpu_dtype: torch.dtype = torch.bfloat16
-) -> tuple[torch.device, torch.dtype]:
+def configure(settings: ModelSettings, gpu_dtype: torch.dtype = torch.bfloat16) -> tuple[torch.device, torch.dtype]:
     """Set torch up for this process, and return the device and precision that the settings ask for."""
     if settings.threads:
         torch.set_num_threads(settings.threads)

@@ -7,6 +7,12 @@ import torch
 from torch import Tensor
 
 
+def sizes_up_to(limit: int) -> list[int]:
+    """Batch sizes to capture: 1, 2, 3, 4, 6, 8, 12 and so on, so that under a third of a batch is padding."""
+    sizes = {base << power for power in range(limit.bit_length()) for base in (1, 3)}
+    return [*sorted(size for size in sizes if size < limit), limit]
+
+
 @dataclass(frozen=True)
 class _Capture:
     graph: torch.cuda.CUDAGraph
@@ -34,9 +40,7 @@ class Graphed:
         shapes = tuple(tensor.shape for tensor in inputs)
         with torch.cuda.device(self._device):
             if shapes not in self._captures:
-                self._captures[shapes] = self._capture(
-                    [tensor.to(self._device, copy=True) for tensor in inputs]
-                )
+                self._captures[shapes] = self._capture([tensor.to(self._device, copy=True) for tensor in inputs])
             capture = self._captures[shapes]
             for static, tensor in zip(capture.inputs, inputs, strict=True):
                 static.copy_(tensor, non_blocking=True)

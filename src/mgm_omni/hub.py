@@ -20,14 +20,19 @@ def locate(model: str, patterns: Sequence[str]) -> Path:
     if folder.is_dir():
         return folder
     if not _HUB_ID.fullmatch(model):
-        raise SetupError(
-            f"The model '{model}' is not a folder. Give a folder, a hub id like OWNER/NAME, or lite."
-        )
+        raise SetupError(f"The model '{model}' is not a folder. Give a folder, a hub id like OWNER/NAME, or lite.")
 
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class SlowOnly(tqdm):
+        """Shows no bar for files that are already here."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"delay": 2})
 
     try:
-        return Path(snapshot_download(model, allow_patterns=list(patterns)))
+        return Path(snapshot_download(model, allow_patterns=list(patterns), tqdm_class=SlowOnly))
     except Exception as error:  # the hub client lets its HTTP library's errors through
         reason = str(error).strip().partition("\n")[0]
         raise SetupError(
@@ -38,9 +43,7 @@ def locate(model: str, patterns: Sequence[str]) -> Path:
 
 def require(path: Path) -> Path:
     if not path.is_file():
-        raise SetupError(
-            f"{path} is missing. Check that the folder is the right kind of model, and complete."
-        )
+        raise SetupError(f"{path} is missing. Check that the folder is the right kind of model, and complete.")
     return path
 
 

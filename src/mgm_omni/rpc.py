@@ -49,7 +49,9 @@ def metadata_value(context: Context, key: str) -> str:
 
 def error_from(failure: grpc.aio.AioRpcError) -> OmniError:
     """Recover the error that a service raised."""
-    if failure.code() in (grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED):
+    # A write that fails on a closing call replaces the call's real status with this one.
+    status_lost = "Internal error from Core" in (failure.details() or "")
+    if status_lost or failure.code() in (grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED):
         return Unavailable(failure.details())
     return _ERROR_OF_CODE.get(failure.code().name, OmniError)(failure.details())
 
@@ -79,16 +81,12 @@ class _Boundary(grpc.aio.ServerInterceptor):
         self._secret = secret.encode()
 
     async def intercept_service(
-        self,
-        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
-        details: grpc.HandlerCallDetails,
+        self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
     ) -> Any:
         handler = await continuation(details)
         if handler is None or details.method.startswith("/grpc."):
             return handler
-        shape = "_".join(
-            "stream" if s else "unary" for s in (handler.request_streaming, handler.response_streaming)
-        )
+        shape = "_".join("stream" if s else "unary" for s in (handler.request_streaming, handler.response_streaming))
         method = getattr(handler, shape)
 
         async def call(request: Any, context: Context) -> Any:
@@ -110,20 +108,14 @@ class _Boundary(grpc.aio.ServerInterceptor):
         return handler._replace(**{shape: call})
 
     def _check_secret(self, context: Context) -> None:
-        if self._secret and not hmac.compare_digest(
-            metadata_value(context, _SECRET_KEY).encode(), self._secret
-        ):
+        if self._secret and not hmac.compare_digest(metadata_value(context, _SECRET_KEY).encode(), self._secret):
             raise Unauthenticated("Wrong service secret. Give every service the same --service-secret.")
 
 
 @asynccontextmanager
-async def serving(
-    address: str, proto: FileDescriptor, register: Register, secret: str = ""
-) -> AsyncIterator[None]:
+async def serving(address: str, proto: FileDescriptor, register: Register, secret: str = "") -> AsyncIterator[None]:
     """Serve the services of `proto`, which `register` adds, for the length of the block."""
-    server = grpc.aio.server(
-        interceptors=[_Boundary(secret)], options=[_MESSAGE_SIZE, ("grpc.so_reuseport", 0)]
-    )
+    server = grpc.aio.server(interceptors=[_Boundary(secret)], options=[_MESSAGE_SIZE, ("grpc.so_reuseport", 0)])
     register(server)
     names = [service.full_name for service in proto.services_by_name.values()]
     status = health.aio.HealthServicer()
@@ -132,9 +124,7 @@ async def serving(
     try:
         server.add_insecure_port(address)
     except RuntimeError:
-        raise SetupError(
-            f"Cannot listen on {address}. Stop what is using it, or choose another port."
-        ) from None
+        raise SetupError(f"Cannot listen on {address}. Stop what is using it, or choose another port.") from None
     await server.start()
     for name in names:
         await status.set(name, health_pb2.HealthCheckResponse.SERVING)
@@ -152,12 +142,8 @@ async def serving_model(
 ) -> AsyncIterator[None]:
     """Serve a model service, which off this machine answers only those who know the secret."""
     if not (settings.is_private or settings.service_secret):
-        raise SetupError(
-            f"Listening on {settings.host} needs a secret. Set MGM_SERVICE_SECRET on every service."
-        )
-    async with serving(
-        settings.address(settings.port or default_port), proto, register, settings.service_secret
-    ):
+        raise SetupError(f"Listening on {settings.host} needs a secret. Set MGM_SERVICE_SECRET on every service.")
+    async with serving(settings.address(settings.port or default_port), proto, register, settings.service_secret):
         yield
 
 

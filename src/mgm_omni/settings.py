@@ -31,14 +31,10 @@ def is_loopback(host: str) -> bool:
 class ServiceSettings:
     host: str = setting("127.0.0.1", "address to listen on, or unix:PATH")
     port: int = setting(
-        0,
-        "port to listen on; 0 is 8000 for the gateway, and 50051 to 50053 for brain, mouth, vocoder",
-        minimum=0,
+        0, "port to listen on; 0 is 8000 for the gateway, and 50051 to 50053 for brain, mouth, vocoder", minimum=0
     )
     service_secret: str = setting("", "secret that the gateway shows to the model services")
-    exact: bool = setting(
-        False, "do just what the authors' code does: fp32, their rules, none of our safeguards"
-    )
+    exact: bool = setting(False, "do just what the authors' code does: fp32, their rules, none of our safeguards")
     log_level: Literal["debug", "info", "warning", "error"] = setting("info", "least severe level to log")
 
     @property
@@ -54,9 +50,7 @@ class ServiceSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class RedisSettings:
-    redis_url: str = setting(
-        "", "Redis for voices and row logs; if empty, one is started under the data folder"
-    )
+    redis_url: str = setting("", "Redis for voices and row logs; if empty, one is started under the data folder")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,9 +65,7 @@ class ModelSettings(ServiceSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class SpeechModelSettings(ModelSettings):
-    speech_model: str = setting(
-        "auto", "hub id, folder or lite; auto takes the released model if a GPU fits it"
-    )
+    speech_model: str = setting("auto", "hub id, folder or lite; auto takes the released model if a GPU fits it")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +74,4 @@ class EngineSettings(ModelSettings):
         0, "positions in the KV cache; 0 is 15% of a GPU's memory, or one full context on a CPU", minimum=0
     )
     max_batch: int = setting(256, "sequences in one decoder step", minimum=1)
-    prefill_rows: int = setting(
-        0, "prompt positions in one decoder step; 0 is 2048 on a GPU, 256 on a CPU", minimum=0
-    )
+    prefill_rows: int = setting(0, "prompt positions in one decoder step; 0 is 2048 on a GPU, 256 on a CPU", minimum=0)

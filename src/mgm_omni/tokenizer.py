@@ -21,21 +21,20 @@ class Tokenizer:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         read = _read_single_file if (folder / "tokenizer.json").exists() else _read_qwen_files
-        self.bpe, self.controls = read(folder)
+        self._bpe, self._controls = read(folder)
+        self._control_ids = set(self._controls.values())
 
     def encode(self, text: str) -> list[int]:
-        return self.bpe.encode(text, add_special_tokens=False).ids
+        return self._bpe.encode(text, add_special_tokens=False).ids
 
     def decode(self, ids: list[int]) -> str:
-        """Ids without text are skipped."""
-        return self.bpe.decode(ids)
+        """Control tokens and ids without text are skipped."""
+        return self._bpe.decode([id_ for id_ in ids if id_ not in self._control_ids])
 
     def control(self, name: str) -> int:
-        if name not in self.controls:
-            raise SetupError(
-                f"The tokenizer in {self._folder} has no {name}. Check that it belongs to the model."
-            )
-        return self.controls[name]
+        if name not in self._controls:
+            raise SetupError(f"The tokenizer in {self._folder} has no {name}. Check that it belongs to the model.")
+        return self._controls[name]
 
 
 def _read_single_file(folder: Path) -> tuple[tokenizers.Tokenizer, dict[str, int]]:

@@ -11,9 +11,7 @@ MAX_UPLOAD_BYTES = 1 << 30
 
 
 def media_of(conversation: Conversation) -> list[Media]:
-    return [
-        part.media for message in conversation.messages for part in message.parts if part.HasField("media")
-    ]
+    return [part.media for message in conversation.messages for part in message.parts if part.HasField("media")]
 
 
 def check_upload_size(size: int) -> None:
@@ -47,9 +45,7 @@ async def read_files(requests: AsyncIterator[Any], media: list[Media]) -> list[b
         if len(received) > expected:
             break
     if len(received) != expected:
-        raise InvalidRequest(
-            f"The media sizes add up to {expected} bytes, but the pieces to {len(received)}."
-        )
+        raise InvalidRequest(f"The media sizes add up to {expected} bytes, but the pieces to {len(received)}.")
     files, rest = [], memoryview(received)
     for item in media:
         files.append(bytes(rest[: item.size]))

@@ -1,12 +1,13 @@
 """Reading checkpoints, and loading them into modules with nothing missing, left over or misshapen."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from mgm_omni.errors import SetupError
 from mgm_omni.hub import read_json, require
@@ -14,6 +15,17 @@ from mgm_omni.hub import read_json, require
 M = TypeVar("M", bound=nn.Module)
 
 _NAMES_SHOWN = 5
+
+
+class Uninitialised(TorchFunctionMode):
+    """Modules that are built inside this block skip their initialisers, so their parameters touch no memory."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if getattr(func, "__module__", None) == nn.init.__name__:
+            return args[0] if args else (kwargs or {})["tensor"]
+        return func(*args, **kwargs or {})
 
 
 def read_file(path: Path) -> dict[str, Tensor]:
@@ -41,21 +53,14 @@ def read_folder(folder: Path) -> dict[str, Tensor]:
 
 
 def load_strictly(
-    module: M,
-    tensors: Mapping[str, Tensor],
-    source: Path,
-    device: torch.device,
-    dtype: torch.dtype,
-    prefix: str = "",
+    module: M, tensors: Mapping[str, Tensor], source: Path, device: torch.device, dtype: torch.dtype, prefix: str = ""
 ) -> M:
-    """Give `module`, which may be on the meta device, exactly those tensors whose names start with `prefix`."""
+    """Give `module` exactly those tensors whose names start with `prefix`."""
     wanted = {prefix + name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
     found = {name: tuple(tensor.shape) for name, tensor in tensors.items() if name.startswith(prefix)}
     problems = [f"{name} is missing" for name in wanted if name not in found]
     problems += [
-        f"{name} has shape {list(shape)}, not {list(wanted[name])}"
-        if name in wanted
-        else f"{name} is unexpected"
+        f"{name} has shape {list(shape)}, not {list(wanted[name])}" if name in wanted else f"{name} is unexpected"
         for name, shape in found.items()
         if wanted.get(name) != shape
     ]

@@ -58,7 +58,7 @@ class SpeechOptions(_message.Message):
     TEMPERATURE_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     voice: _builtins.str
-    """The name or id of a stock or stored voice."""
+    """The name of a stock or stored voice."""
     temperature: _builtins.float
     """0 is greedy."""
     seed: _builtins.int
@@ -319,14 +319,12 @@ Global___TranscribeRequest: _TypeAlias = TranscribeRequest  # noqa: Y015
 class Voice(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     TRANSCRIPT_FIELD_NUMBER: _builtins.int
     CONSENT_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     DURATION_S_FIELD_NUMBER: _builtins.int
     STOCK_FIELD_NUMBER: _builtins.int
-    id: _builtins.str
     name: _builtins.str
     transcript: _builtins.str
     consent: _builtins.str
@@ -338,7 +336,6 @@ class Voice(_message.Message):
     def __init__(
         self,
         *,
-        id: _builtins.str = ...,
         name: _builtins.str = ...,
         transcript: _builtins.str = ...,
         consent: _builtins.str = ...,
@@ -348,7 +345,7 @@ class Voice(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "created_at", b"created_at", "duration_s", b"duration_s", "id", b"id", "name", b"name", "stock", b"stock", "transcript", b"transcript"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "created_at", b"created_at", "duration_s", b"duration_s", "name", b"name", "stock", b"stock", "transcript", b"transcript"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -416,17 +413,16 @@ Global___ListVoicesReply: _TypeAlias = ListVoicesReply  # noqa: Y015
 class DeleteVoiceRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    VOICE_FIELD_NUMBER: _builtins.int
-    voice: _builtins.str
-    """A name or an id."""
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     def __init__(
         self,
         *,
-        voice: _builtins.str = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["voice", b"voice"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -22,6 +22,11 @@ class AudioTooLong(InvalidRequest):
     """Callers know why their limit is what it is, and may say so in an error of their own."""
 
 
+def check_duration(samples: int, max_s: float) -> None:
+    if samples > max_s * INPUT_RATE_HZ:
+        raise AudioTooLong(f"The recording is longer than the limit of {max_s:g} s. Send a shorter one.")
+
+
 def from_pcm16(pcm: bytes) -> Samples:
     if len(pcm) % 2:
         raise InvalidRequest(f"16-bit PCM cannot be {len(pcm)} bytes long. Send whole samples.")
@@ -42,9 +47,7 @@ def decode_audio(data: bytes, max_s: float) -> Samples:
             blocks.append(block)
             count += len(block)
             if count > max_s * INPUT_RATE_HZ:
-                raise AudioTooLong(
-                    f"The recording is longer than the limit of {max_s:g} s. Send a shorter one."
-                )
+                raise AudioTooLong(f"The recording is longer than the limit of {max_s:g} s. Send a shorter one.")
     if not count:
         raise InvalidRequest("The recording is empty. Send one that holds sound.")
     samples = np.concatenate(blocks)
@@ -55,9 +58,7 @@ def decode_audio(data: bytes, max_s: float) -> Samples:
 
 def _blocks(frames: Iterable["AudioFrame"]) -> Iterator[Samples]:
     # Files that were joined end to end change their format in the middle.
-    for (rate_hz, *_), run in groupby(
-        frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)
-    ):
+    for (rate_hz, *_), run in groupby(frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)):
         if rate_hz not in _STANDARD_RATES_HZ:  # our filter bank could be huge, so FFmpeg does the resampling
             rate_hz = INPUT_RATE_HZ
         yield from resample_blocks(_mixed_down(run, rate_hz), rate_hz, INPUT_RATE_HZ)

@@ -24,6 +24,4 @@ def open_container(data: bytes, kind: str, examples: str) -> Iterator["InputCont
         with av.open(io.BytesIO(data), "r", options=options, metadata_errors="replace") as container:
             yield container
     except av.FFmpegError:
-        raise InvalidRequest(
-            f"The file is not {kind}, or is damaged. Send a file such as {examples}."
-        ) from None
+        raise InvalidRequest(f"The file is not {kind}, or is damaged. Send a file such as {examples}.") from None

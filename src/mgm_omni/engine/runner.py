@@ -1,0 +1,112 @@
+"""The device work of one step: pack the rows, run the network, pick what follows.
+
+Shapes: T rows of the step, W ids in a row, D hidden width, B sequences, K lanes, V vocabulary, P pages.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mgm_omni.engine import attention
+from mgm_omni.engine.layers import Network, Rotary
+from mgm_omni.engine.pages import PAGE_ROWS, SCRATCH_PAGE, pages_for
+from mgm_omni.engine.sampler import Sampler
+from mgm_omni.engine.sequence import Row, Sequence, Work
+from mgm_omni.graphs import Graphed, sizes_up_to
+
+
+class Runner:
+    def __init__(
+        self, network: Network, sampler: Sampler, pages: int, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self._network = network
+        self._sampler = sampler
+        self._device = device
+        self._dtype = dtype
+        self._caches = attention.allocate(network.stacks, pages + 1, device, dtype)
+        self._graphed_sizes: list[int] = []
+        self._graphed_step = Graphed(self._paged_step, device)
+        self._pages_BP = torch.empty(0)
+
+    @torch.inference_mode()
+    def use_decode_kernel(self, max_batch: int, context_rows: int) -> None:
+        """From now on, run single rows through the paged kernel, in graphs that are captured here."""
+        self._graphed_sizes = sizes_up_to(max_batch)
+        self._pages_BP = torch.zeros(max_batch, pages_for(context_rows), dtype=torch.int32, device=self._device)
+        for size in reversed(self._graphed_sizes):  # largest first, so that the others fit in its memory
+            self._decode([self._padding()] * size)
+
+    @torch.inference_mode()
+    def run(self, batch: list[Work]) -> dict[Sequence, Row]:
+        """Return the picks of the sequences whose last row was computed."""
+        graphed = [work for work in batch if self._is_graphed(work)]
+        packed = [work for work in batch if not self._is_graphed(work)]
+        logits = [step(works) for step, works in ((self._decode, graphed), (self._prefill, packed)) if works]
+        sequences = [work.sequence for work in graphed + packed if work.picks]
+        if not sequences:
+            return {}
+        logits_BKV = torch.cat(logits)
+        for index, sequence in enumerate(sequences):
+            if sequence.keep_logits:
+                sequence.logits_KV = logits_BKV[index].float().cpu()
+        picks = self._sampler(logits_BKV, sequences).tolist()
+        return {sequence: tuple(ids) for sequence, ids in zip(sequences, picks, strict=True)}
+
+    def _is_graphed(self, work: Work) -> bool:
+        return bool(self._graphed_sizes) and work.picks and len(work.rows) == 1 and work.rows[0][0] >= 0
+
+    def _prefill(self, batch: list[Work]) -> Tensor:
+        on_device = partial(torch.tensor, device=self._device, dtype=torch.int64)
+        x_TD = self._network.embed(on_device([row for work in batch for row in work.rows]).clamp(min=0))
+        ends = np.cumsum([len(work.rows) for work in batch]).tolist()
+        for work, end in zip(batch, ends, strict=True):
+            _insert_embeddings(work, x_TD[end - len(work.rows) : end])
+        attend = attention.GatheredAttention(
+            on_device([_slot(work, row) for work in batch for row in range(work.start, work.end)]),
+            [attention.Span(on_device(work.pages[: pages_for(work.end)]), len(work.rows), work.end) for work in batch],
+        )
+        hidden_TD = self._hidden(x_TD, on_device([p for work in batch for p in _positions(work)]).T, attend)
+        return self._network.logits(hidden_TD[[end - 1 for work, end in zip(batch, ends, strict=True) if work.picks]])
+
+    def _decode(self, batch: list[Work]) -> Tensor:
+        size = next(size for size in self._graphed_sizes if size >= len(batch))
+        padded = batch + [self._padding()] * (size - len(batch))
+        pages_BP = np.zeros((size, max(len(work.pages) for work in padded)), np.int32)
+        for table, work in zip(pages_BP, padded, strict=True):
+            table[: len(work.pages)] = work.pages
+        self._pages_BP[:size, : pages_BP.shape[1]].copy_(torch.from_numpy(pages_BP))
+        inputs = [(_slot(work, work.start), work.end, *_positions(work)[0], *work.rows[0]) for work in padded]
+        return self._graphed_step(torch.tensor(inputs).T.contiguous())[: len(batch)]
+
+    def _paged_step(self, inputs: Tensor) -> Tensor:
+        slots_B, rows_B, positions_3B, ids_WB = inputs[0], inputs[1], inputs[2:5], inputs[5:]
+        attend = attention.PagedAttention(slots_B, self._pages_BP, rows_B)
+        return self._network.logits(self._hidden(self._network.embed(ids_WB.T), positions_3B, attend))
+
+    def _hidden(self, x_TD: Tensor, positions_3T: Tensor, attend: Callable[..., Tensor]) -> Tensor:
+        rotary = Rotary.at(positions_3T, self._network.stacks[0], self._dtype)
+        return self._network.hidden(x_TD, rotary, [partial(attend, cache) for cache in self._caches])
+
+    def _padding(self) -> Work:
+        rows = [(0,) * self._network.ids_per_row]
+        return Work(Sequence(rows=rows), 0, rows, [SCRATCH_PAGE], picks=True)
+
+
+def _slot(work: Work, row: int) -> int:
+    return work.pages[row // PAGE_ROWS] * PAGE_ROWS + row % PAGE_ROWS
+
+
+def _positions(work: Work) -> list[tuple[int, int, int]]:
+    given = work.sequence.positions
+    shift = max(given[-1]) + 1 - len(given) if given else 0
+    return [given[row] if row < len(given) else (row + shift,) * 3 for row in range(work.start, work.end)]
+
+
+def _insert_embeddings(work: Work, x_TD: Tensor) -> None:
+    for start, embeddings_TD in work.sequence.inserts:
+        first, last = max(start, work.start), min(start + len(embeddings_TD), work.end)
+        if first < last:
+            x_TD[first - work.start : last - work.start] = embeddings_TD[first - start : last - start]
