@@ -1,0 +1,105 @@
+"""The mouth's gRPC service."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from functools import partial
+from typing import Protocol
+
+from mgm_mouth.settings import MouthSettings
+from mgm_omni import rpc
+from mgm_omni.hub import check_fingerprint
+from mgm_omni.settings import LITE
+from mgm_omni.speech import check_text_length
+from mgm_omni.streams import background
+from mgm_omni.uploads import read_start
+from mgm_protos.v1 import mouth_pb2, mouth_pb2_grpc
+from mgm_protos.v1.common_pb2 import DescribeRequest, ReplicaInfo
+from mgm_protos.v1.mouth_pb2 import Hop, SpeakRequest
+
+PORT = 50052
+
+_HOPS_AHEAD = 6  # enough to cover the making of a held chunk
+_SLICE_CHARACTERS = 256
+
+
+class Speaker(Protocol):
+    def describe(self) -> ReplicaInfo: ...
+
+    def speak(self, start: SpeakRequest.Start, deltas: AsyncIterator[str]) -> AsyncGenerator[Hop, None]:
+        """Yield every hop of the utterance from its start, the last one marked final."""
+
+
+class _Inbox:
+    """What the gateway sends after the start: text, and word of the hops that it has taken."""
+
+    def __init__(self) -> None:
+        self._deltas: asyncio.Queue[str | None] = asyncio.Queue()
+        self.room = asyncio.Semaphore(_HOPS_AHEAD)
+
+    async def fill(self, requests: AsyncIterator[SpeakRequest]) -> None:
+        async for request in requests:
+            if request.hop_taken:
+                self.room.release()
+            else:
+                self._deltas.put_nowait(None if request.end_of_text else request.text)
+
+    async def text(self) -> AsyncIterator[str]:
+        """In slices, so that a book is worked through as it is spoken and never blocks other streams."""
+        characters = 0
+        while (delta := await self._deltas.get()) is not None:
+            check_text_length(characters := characters + len(delta))
+            for start in range(0, len(delta), _SLICE_CHARACTERS):
+                if start:
+                    await asyncio.sleep(0)
+                yield delta[start : start + _SLICE_CHARACTERS]
+
+
+class Mouth(mouth_pb2_grpc.MouthServicer):
+    def __init__(self, speaker: Speaker, max_requests: int) -> None:
+        self._speaker = speaker
+        self._admission = rpc.Admission(max_requests)
+
+    async def Describe(self, request: DescribeRequest, context: rpc.Context) -> ReplicaInfo:
+        info = self._speaker.describe()
+        info.active = self._admission.active
+        return info
+
+    async def Speak(self, requests: AsyncIterator[SpeakRequest], context: rpc.Context) -> AsyncIterator[Hop]:
+        start: SpeakRequest.Start = await read_start(requests)
+        check_fingerprint(start.fingerprint, self._speaker.describe().fingerprint)
+        inbox, to_skip = _Inbox(), start.tokens_received
+        with self._admission.admit():
+            async with background(inbox.fill(requests)), aclosing(self._speaker.speak(start, inbox.text())) as hops:
+                async for hop in hops:
+                    skipped = min(to_skip, len(hop.tokens))
+                    del hop.tokens[:skipped]
+                    if to_skip and not hop.tokens and not hop.final:
+                        to_skip -= skipped
+                        continue
+                    to_skip = 0
+                    await inbox.room.acquire()
+                    yield hop
+                    if hop.final:  # the log is needed until the gateway has everything
+                        for _ in range(_HOPS_AHEAD):
+                            await inbox.room.acquire()
+
+
+def load(settings: MouthSettings) -> AbstractAsyncContextManager[Speaker]:
+    """Import only what the chosen model needs: `lite` runs without torch."""
+    if settings.speech_model == LITE:
+        from mgm_mouth import lite
+
+        return lite.load(settings)
+
+    from mgm_mouth import speechlm
+
+    return speechlm.load(settings)
+
+
+@asynccontextmanager
+async def serving(settings: MouthSettings) -> AsyncIterator[None]:
+    async with load(settings) as speaker:
+        register = partial(mouth_pb2_grpc.add_MouthServicer_to_server, Mouth(speaker, settings.max_requests))
+        async with rpc.serving_model(settings, PORT, mouth_pb2.DESCRIPTOR, register):
+            yield

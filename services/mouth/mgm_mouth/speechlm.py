@@ -1,0 +1,96 @@
+"""The paper's mouth: sets an utterance up for each request, and sends its tokens in logged hops."""
+
+import hashlib
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+
+from redis.asyncio import Redis
+
+from mgm_mouth.network import SpeechLM
+from mgm_mouth.rowlog import RowLog
+from mgm_mouth.rows import RowFormat
+from mgm_mouth.rules import Rules
+from mgm_mouth.script import Script
+from mgm_mouth.settings import MouthSettings
+from mgm_mouth.utterance import Request, Utterance
+from mgm_omni import device, hub, tokenizer
+from mgm_omni.engine.engine import Engine
+from mgm_omni.engine.sampler import SamplingRules
+from mgm_omni.errors import InvalidRequest
+from mgm_omni.speech import TOKENS_PER_S, hop_ends
+from mgm_omni.store import connect_redis
+from mgm_omni.urgency import deadline_of
+from mgm_protos.v1.common_pb2 import ReplicaInfo
+from mgm_protos.v1.mouth_pb2 import Hop, SpeakRequest
+
+FILES = ("config.json", "generation_config.json", "model*.safetensors*", *tokenizer.FILES)
+
+_TEMPERATURE = 0.3
+_LONG_TRANSCRIPT = "The voice's transcript is too long for its clip, so it was cut. Check that the two match."
+
+
+@dataclass(frozen=True)
+class SpeechLMSpeaker:
+    model: str
+    fingerprint: str
+    engine: Engine
+    row_format: RowFormat
+    rules: Rules
+    redis: Redis
+
+    def describe(self) -> ReplicaInfo:
+        pool = self.engine.pool
+        return ReplicaInfo(model=self.model, fingerprint=self.fingerprint, kv_pages_used=pool.used, kv_pages=pool.size)
+
+    async def speak(self, start: SpeakRequest.Start, deltas: AsyncIterator[str]) -> AsyncGenerator[Hop, None]:
+        lanes = self.row_format.lanes
+        if max(start.voice_tokens, default=0) >= lanes.size - 2:
+            raise InvalidRequest("The voice's tokens are outside this model's range. Prepare it with this model.")
+        prompt = self.row_format.prompt(start.voice_transcript, start.voice_tokens)
+        request = Request(
+            prompt=prompt.rows,
+            tenant=start.tenant,
+            temperature=start.temperature if start.HasField("temperature") else _TEMPERATURE,
+            seed=start.seed,
+            whole_text=start.whole_text,
+            playback_start_s=deadline_of(start) - start.tokens_received / TOKENS_PER_S,
+        )
+        recipe = (self.fingerprint, self.rules, request.prompt, request.temperature, request.seed)
+        header = hashlib.sha256(repr(recipe).encode()).digest()[:16]
+        script = Script(deltas, self.row_format.tokenizer, self.rules)
+        async with RowLog(self.redis, start.utterance_id, start.epoch, header, lanes.count).opened() as log:
+            utterance = Utterance(request, script, log, self.engine, self.row_format, self.rules)
+            utterance.warnings += [_LONG_TRANSCRIPT] * prompt.transcript_was_cut
+            async with aclosing(utterance.speech()) as speech:
+                async for tokens, final in _in_hops(speech):
+                    await log.commit()
+                    warnings, utterance.warnings = utterance.warnings, []
+                    yield Hop(tokens=tokens, final=final, characters_done=script.characters_read, warnings=warnings)
+
+
+async def _in_hops(speech: AsyncIterator[list[int]]) -> AsyncIterator[tuple[list[int], bool]]:
+    """Cut by count alone, so that the sound does not depend on timing either."""
+    pending: list[int] = []
+    ends = hop_ends()
+    sent, end = 0, next(ends)
+    async for tokens in speech:
+        pending += tokens
+        while sent + len(pending) >= end:
+            yield pending[: end - sent], False
+            pending, sent, end = pending[end - sent :], end, next(ends)
+    yield pending, True
+
+
+@asynccontextmanager
+async def load(settings: MouthSettings) -> AsyncIterator[SpeechLMSpeaker]:
+    folder = hub.locate(settings.speech_model, FILES)
+    placement = device.configure(settings)
+    network = SpeechLM.load(folder, *placement)
+    engine = Engine(network, SamplingRules.of_checkpoint(folder), settings, *placement)
+    row_format = RowFormat(network.lanes, tokenizer.Tokenizer(folder))
+    rules = Rules.of(settings, network.lanes)
+    async with engine.running(), connect_redis(settings.redis_url) as redis:
+        yield SpeechLMSpeaker(
+            settings.speech_model, hub.speech_fingerprint(settings, folder), engine, row_format, rules, redis
+        )
