@@ -1,0 +1,93 @@
+"""The paper's vocoder behind the service's two calls."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from safetensors.torch import load as load_tensors
+from safetensors.torch import save as save_tensors
+from torch import Tensor
+
+from mgm_omni import device, hub
+from mgm_omni.errors import InvalidRequest, OmniError
+from mgm_omni.media.audio import to_pcm16
+from mgm_omni.speech import HOP_TOKENS
+from mgm_omni.urgency import deadline_of
+from mgm_protos.v1.vocoder_pb2 import Clip, PreparedVoice, RenderReply, RenderRequest
+from mgm_vocoder.batcher import Batcher
+from mgm_vocoder.networks.config import CHUNK_TOKENS, VocoderConfig
+from mgm_vocoder.renderer import CONTEXT_TOKENS, MAX_BATCH_TOKENS, MAX_PROMPT_TOKENS, Renderer
+from mgm_vocoder.settings import VocoderSettings
+from mgm_vocoder.stream import Carry, Hop
+from mgm_vocoder.voice import Voice, VoiceEncoder
+
+FILES = [
+    f"cosyvoice2/{name}"
+    for name in ("cosyvoice2.yaml", "flow.pt", "hift.pt", "campplus.onnx", "speech_tokenizer_v2.onnx")
+]
+
+# The authors render this many tokens at a time, each piece on its own.
+_EXACT_PIECE_TOKENS = 6000
+
+
+@dataclass(frozen=True)
+class CosyVoice:
+    model: str
+    fingerprint: str
+    exact: bool
+    vocab: int
+    encoder: VoiceEncoder
+    batcher: Batcher[Hop, tuple[Tensor, Carry]]
+
+    async def prepare(self, clip: Clip) -> PreparedVoice:
+        voice = await asyncio.to_thread(self.encoder, np.frombuffer(clip.samples, "<f4"))
+        tokens = voice.tokens_P.tolist()
+        if not self.exact:  # the mask's chunks then stay aligned with the hops as the window slides
+            voice = voice.cut_to(min(len(tokens) // CHUNK_TOKENS * CHUNK_TOKENS, MAX_PROMPT_TOKENS))
+        state = save_tensors({name: tensor.contiguous() for name, tensor in voice._asdict().items()})
+        return PreparedVoice(tokens=tokens, state=state)
+
+    async def render(self, request: RenderRequest) -> RenderReply:
+        if (highest := max(request.tokens, default=0)) >= self.vocab:
+            raise InvalidRequest(f"{highest} is not a speech token. This model's run from 0 to {self.vocab - 1}.")
+        voice, carry = Voice(**load_tensors(request.voice.state)), Carry.from_bytes(request.carry)
+        rest, pcm, deadline_s = list(request.tokens), b"", deadline_of(request)
+        while True:
+            room = _EXACT_PIECE_TOKENS - carry.received_tokens if self.exact else HOP_TOKENS[-1]
+            carry, rest = carry.with_tokens(rest[:room]), rest[room:]
+            if self.exact:
+                hop = Hop(voice, carry, request.final or bool(rest), _EXACT_PIECE_TOKENS, request.seed)
+            else:
+                hop = Hop(voice, carry, request.final and not rest, CONTEXT_TOKENS, None)
+            # With no window, each hop costs as much as all before it. That is worth it only to a listener.
+            if hop.has_work and (hop.final or not self.exact or deadline_s < math.inf):
+                wave_S, carry = await self.batcher.submit(
+                    hop, Renderer.shape_of(hop), Renderer.cost_of(hop), deadline_s
+                )
+                if not wave_S.isfinite().all():
+                    raise OmniError("The vocoder's output overflowed. Run it with --dtype bfloat16 or float32.")
+                pcm += to_pcm16(wave_S.numpy())
+            if hop.final:
+                carry = Carry()
+            if not rest:
+                return RenderReply(pcm=pcm, carry=carry.to_bytes())
+
+
+@asynccontextmanager
+async def load(settings: VocoderSettings) -> AsyncIterator[CosyVoice]:
+    model = hub.locate(settings.speech_model, FILES)
+    folder = model if (model / "flow.pt").exists() else model / "cosyvoice2"
+    config = VocoderConfig.read(folder / "cosyvoice2.yaml")
+    where, dtype = device.configure(settings, gpu_dtype=torch.float16)
+    graphed = where.type == "cuda" and not settings.exact  # with no window, shapes have no bound
+    renderer = Renderer(folder, config, where, dtype, graphed=graphed)
+    if graphed:
+        renderer.capture_graphs()
+    encoder = VoiceEncoder(folder, config.mel_top_hz, settings.threads)
+    fingerprint = hub.speech_fingerprint(settings, model)
+    async with Batcher(renderer, settings.batch_ms / 1000, MAX_BATCH_TOKENS).running() as batcher:
+        yield CosyVoice(settings.speech_model, fingerprint, settings.exact, config.flow.vocab, encoder, batcher)

@@ -1,0 +1,113 @@
+"""The flow's estimator: the velocity that moves noise towards a mel spectrogram.
+
+Shapes: B streams, T frames, M mel bins, C channels.
+"""
+
+from collections import OrderedDict
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mgm_vocoder.networks.config import MEL_BINS, FlowConfig
+from mgm_vocoder.networks.layers import CausalConv, attention_bias, join_heads, split_heads
+
+_INPUT_WIDTH = 4 * MEL_BINS  # x, the encoder's output, the speaker and the prompt
+
+
+class ConvBlock(nn.Module):
+    def __init__(self, in_width: int, width: int) -> None:
+        super().__init__()
+        self.block = nn.Sequential(CausalConv(in_width, width, 3), nn.Identity(), nn.LayerNorm(width), nn.Mish())
+
+    def forward(self, x_BTC: Tensor) -> Tensor:
+        return self.block(x_BTC)
+
+
+class Residual(nn.Module):
+    def __init__(self, in_width: int, width: int) -> None:
+        super().__init__()
+        self.block1 = ConvBlock(in_width, width)
+        self.mlp = nn.Sequential(nn.Mish(), nn.Linear(4 * width, width))
+        self.block2 = ConvBlock(width, width)
+        self.res_conv = CausalConv(in_width, width, 1)
+
+    def forward(self, x_BTC: Tensor, time_B1C: Tensor) -> Tensor:
+        return self.block2(self.block1(x_BTC) + self.mlp(time_B1C)) + self.res_conv(x_BTC)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: FlowConfig) -> None:
+        super().__init__()
+        self.heads = config.estimator_heads
+        width, inner = config.estimator_width, self.heads * config.estimator_head_width
+        self.to_q, self.to_k, self.to_v = (nn.Linear(width, inner, bias=False) for _ in range(3))
+        self.to_out = nn.Sequential(nn.Linear(inner, width))
+
+    def forward(self, x_BTC: Tensor, bias_B1TT: Tensor) -> Tensor:
+        q, k, v = (split_heads(linear(x_BTC), self.heads) for linear in (self.to_q, self.to_k, self.to_v))
+        return self.to_out(join_heads(F.scaled_dot_product_attention(q, k, v, bias_B1TT)))
+
+
+class TransformerBlock(nn.Module):
+    def __init__(self, config: FlowConfig) -> None:
+        super().__init__()
+        width = config.estimator_width
+        self.norm1 = nn.LayerNorm(width)
+        self.attn1 = Attention(config)
+        self.norm3 = nn.LayerNorm(width)
+        widen = nn.Sequential(OrderedDict(proj=nn.Linear(width, 4 * width)))
+        self.ff = nn.Sequential(OrderedDict(net=nn.Sequential(widen, nn.GELU(), nn.Linear(4 * width, width))))
+
+    def forward(self, x_BTC: Tensor, bias_B1TT: Tensor) -> Tensor:
+        x_BTC = x_BTC + self.attn1(self.norm1(x_BTC), bias_B1TT)
+        return x_BTC + self.ff(self.norm3(x_BTC))
+
+
+class Stage(nn.ModuleList):
+    """A residual block and some transformer blocks. The first and last stage also hold the convolution after."""
+
+    def __init__(self, config: FlowConfig, in_width: int, *, with_conv: bool) -> None:
+        width = config.estimator_width
+        blocks = nn.ModuleList(TransformerBlock(config) for _ in range(config.stage_blocks))
+        super().__init__([Residual(in_width, width), blocks, *([CausalConv(width, width, 3)] if with_conv else [])])
+
+    def forward(self, x_BTC: Tensor, time_B1C: Tensor, bias_B1TT: Tensor) -> Tensor:
+        x_BTC = self[0](x_BTC, time_B1C)
+        for block in self[1].children():
+            x_BTC = block(x_BTC, bias_B1TT)
+        return x_BTC
+
+
+class Estimator(nn.Module):
+    def __init__(self, config: FlowConfig) -> None:
+        super().__init__()
+        width = config.estimator_width
+        self.time_mlp = nn.Sequential(
+            OrderedDict(
+                linear_1=nn.Linear(_INPUT_WIDTH, 4 * width), silu=nn.SiLU(), linear_2=nn.Linear(4 * width, 4 * width)
+            )
+        )
+        self.down_blocks = nn.ModuleList([Stage(config, _INPUT_WIDTH, with_conv=True)])
+        self.mid_blocks = nn.ModuleList(Stage(config, width, with_conv=False) for _ in range(config.mid_stages))
+        self.up_blocks = nn.ModuleList([Stage(config, 2 * width, with_conv=True)])
+        self.final_block = ConvBlock(width, width)
+        self.final_proj = CausalConv(width, MEL_BINS, 1)
+
+    def forward(self, x_BTM: Tensor, given_BTC: Tensor, t_B: Tensor, frames_B: Tensor, chunk: int | None) -> Tensor:
+        """`x_BTM`, `t_B` and the result are fp32 at any precision of the network."""
+        dtype = given_BTC.dtype
+        time_B1C = self._time(t_B, dtype)
+        bias_B1TT = attention_bias(frames_B, x_BTM.shape[1], chunk, dtype)
+        (down,), (up,) = self.down_blocks, self.up_blocks
+        skip_BTC = down(torch.cat([x_BTM.to(dtype), given_BTC], -1), time_B1C, bias_B1TT)
+        h_BTC = down.get_submodule("2")(skip_BTC)
+        for stage in self.mid_blocks:
+            h_BTC = stage(h_BTC, time_B1C, bias_B1TT)
+        h_BTC = up.get_submodule("2")(up(torch.cat([h_BTC, skip_BTC], -1), time_B1C, bias_B1TT))
+        return self.final_proj(self.final_block(h_BTC)).float()
+
+    def _time(self, t_B: Tensor, dtype: torch.dtype) -> Tensor:
+        half = _INPUT_WIDTH // 2
+        angles = 1000 * t_B[:, None, None] * 10000 ** -(torch.arange(half, device=t_B.device) / (half - 1))
+        return self.time_mlp(torch.cat([angles.sin(), angles.cos()], -1).to(dtype))
