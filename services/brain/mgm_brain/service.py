@@ -1,0 +1,92 @@
+"""The brain's gRPC service."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from functools import partial
+
+from mgm_brain.chat import Chat
+from mgm_brain.lite import LiteModel
+from mgm_brain.model import AUDIO_KINDS, File, Model
+from mgm_brain.omni.model import OmniModel
+from mgm_brain.settings import BrainSettings
+from mgm_brain.whisper import Whisper
+from mgm_omni import device, rpc
+from mgm_omni.engine.engine import Engine
+from mgm_omni.errors import InvalidRequest
+from mgm_omni.settings import LITE, NONE
+from mgm_omni.streams import merged
+from mgm_omni.uploads import media_of, read_files, read_start
+from mgm_protos.v1 import brain_pb2, brain_pb2_grpc
+from mgm_protos.v1.brain_pb2 import GenerateReply, GenerateRequest, TranscribeRequest
+from mgm_protos.v1.common_pb2 import DescribeRequest, Recording, ReplicaInfo, Transcript
+
+PORT = 50051
+
+MAX_TRANSCRIPTION_S = 4 * 3600
+_DELTAS_AHEAD = 256  # so that sending one never keeps a sequence out of the next batch
+
+
+class Brain(brain_pb2_grpc.BrainServicer):
+    def __init__(self, settings: BrainSettings, chat: Chat | None, whisper: Whisper | None) -> None:
+        self.chat = chat
+        self._whisper = whisper
+        self._model_name = settings.brain_model
+        self._admission = rpc.Admission(settings.max_requests)
+
+    async def Describe(self, request: DescribeRequest, context: rpc.Context) -> ReplicaInfo:
+        info = ReplicaInfo(model=self._model_name, active=self._admission.active)
+        if self.chat:
+            info.fingerprint = self.chat.model.fingerprint
+            info.kv_pages_used, info.kv_pages = self.chat.engine.pool.used, self.chat.engine.pool.size
+        return info
+
+    async def Generate(
+        self, requests: AsyncIterator[GenerateRequest], context: rpc.Context
+    ) -> AsyncIterator[GenerateReply]:
+        start: GenerateRequest.Start = await read_start(requests)
+        if self.chat is None:
+            raise InvalidRequest("This server only transcribes and speaks. To chat, start it with a --brain-model.")
+        with self._admission.admit():
+            conversation = start.conversation
+            prompt = await self.chat.prompt(
+                conversation, await read_files(requests, media_of(conversation)), start.tenant
+            )
+            async with aclosing(merged(self.chat.reply(start, prompt), ahead=_DELTAS_AHEAD)) as replies:
+                async for reply in replies:
+                    yield reply
+
+    async def Transcribe(self, requests: AsyncIterator[TranscribeRequest], context: rpc.Context) -> Transcript:
+        recording: Recording = await read_start(requests)
+        if self._whisper is None:
+            raise InvalidRequest("This server does not transcribe. Start it with an --asr-model.")
+        if recording.media.kind not in AUDIO_KINDS:
+            raise InvalidRequest("The media to transcribe must be of kind KIND_AUDIO or KIND_PCM.")
+        with self._admission.admit():
+            (data,) = await read_files(requests, [recording.media])
+            samples = await asyncio.to_thread(File(recording.media.kind, data).samples, MAX_TRANSCRIPTION_S)
+            return await self._whisper.transcribe(samples, recording.language)
+
+
+@asynccontextmanager
+async def load(settings: BrainSettings) -> AsyncIterator[Brain]:
+    placement = device.configure(settings)
+    whisper = None if settings.asr_model == NONE else Whisper(settings.asr_model, *placement)
+    async with AsyncExitStack() as stack:
+        chat = None
+        if settings.brain_model != NONE:
+            lite = settings.brain_model == LITE
+            model: Model = LiteModel(whisper, *placement) if lite else OmniModel(settings, *placement)
+            engine = await stack.enter_async_context(
+                Engine(model.network, model.sampling, settings, *placement).running()
+            )
+            chat = Chat(model, engine, settings.media_cache_mb << 20)
+        yield Brain(settings, chat, whisper)
+
+
+@asynccontextmanager
+async def serving(settings: BrainSettings) -> AsyncIterator[None]:
+    async with load(settings) as brain:
+        register = partial(brain_pb2_grpc.add_BrainServicer_to_server, brain)
+        async with rpc.serving_model(settings, PORT, brain_pb2.DESCRIPTOR, register):
+            yield
