@@ -1,0 +1,56 @@
+"""The public gRPC service."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+from mgm_gateway.access import Access
+from mgm_gateway.gateway import Gateway
+from mgm_omni.errors import InvalidRequest
+from mgm_omni.rpc import Context, metadata_value
+from mgm_omni.uploads import media_of, read_files, read_start
+from mgm_protos.v1 import gateway_pb2 as pb
+from mgm_protos.v1.common_pb2 import Recording, Transcript
+from mgm_protos.v1.gateway_pb2_grpc import GatewayServicer
+
+
+class GrpcApi(GatewayServicer):
+    def __init__(self, gateway: Gateway, access: Access) -> None:
+        self._gateway = gateway
+        self._access = access
+
+    async def Chat(self, requests: AsyncIterator[pb.ChatRequest], context: Context) -> AsyncIterator[pb.Event]:
+        tenant = self._tenant(context)
+        start: pb.ChatRequest.Start = await read_start(requests)
+        files = await read_files(requests, media_of(start.conversation))
+        async with aclosing(self._gateway.chat(tenant, start, files)) as events:
+            async for event in events:
+                yield event
+
+    async def Speak(self, requests: AsyncIterator[pb.SpeakRequest], context: Context) -> AsyncIterator[pb.Event]:
+        tenant = self._tenant(context)
+        start: pb.SpeakRequest.Start = await read_start(requests)
+        if start.text and await anext(requests, None):
+            raise InvalidRequest("More text followed a whole text. Send it all in `start`, or all after it.")
+        async with aclosing(self._gateway.speak(tenant, start, (r.text async for r in requests))) as events:
+            async for event in events:
+                yield event
+
+    def Vocode(self, request: pb.VocodeRequest, context: Context) -> AsyncIterator[pb.Event]:
+        return self._gateway.vocode(self._tenant(context), request)
+
+    async def Transcribe(self, requests: AsyncIterator[pb.TranscribeRequest], context: Context) -> Transcript:
+        self._tenant(context)
+        recording: Recording = await read_start(requests)
+        return await self._gateway.transcribe(recording, *await read_files(requests, [recording.media]))
+
+    async def AddVoice(self, request: pb.AddVoiceRequest, context: Context) -> pb.Voice:
+        return await self._gateway.voices.add(self._tenant(context), request.name, request.sample)
+
+    async def ListVoices(self, request: pb.ListVoicesRequest, context: Context) -> pb.ListVoicesReply:
+        return pb.ListVoicesReply(voices=await self._gateway.voices.all(self._tenant(context)))
+
+    async def DeleteVoice(self, request: pb.DeleteVoiceRequest, context: Context) -> pb.Voice:
+        return await self._gateway.voices.delete(self._tenant(context), request.name)
+
+    def _tenant(self, context: Context) -> str:
+        return self._access.tenant(metadata_value(context, "authorization"))

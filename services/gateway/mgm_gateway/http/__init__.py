@@ -1,0 +1,1 @@
+"""The HTTP interface, which follows OpenAI's."""

@@ -1,0 +1,75 @@
+"""Sending events as audio or as server-sent events, so that a failure always looks like one."""
+
+import asyncio
+import base64
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, closing
+from typing import IO, Any
+
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from mgm_gateway.gateway import Events
+from mgm_gateway.http.boundary import error_body
+from mgm_omni.errors import OmniError
+from mgm_omni.media.encode import AudioWriter, FormatName, Pipe
+from mgm_protos.v1.gateway_pb2 import Event
+
+Chunks = AsyncGenerator[bytes, None]
+
+EVENT_STREAM = "text/event-stream"
+
+
+def base64_of(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+async def written(events: Events, file: IO[bytes], name: FormatName) -> Events:
+    """Pass the events on, each once its audio is in `file`. An empty event follows the file's last bytes."""
+    async with aclosing(events):
+        with closing(AudioWriter(file, name)) as writer:
+            async for event in events:
+                if event.audio.pcm:
+                    await asyncio.to_thread(writer.write, event.audio.pcm)
+                yield event
+    yield Event()
+
+
+async def encoded(events: Events, name: FormatName) -> AsyncGenerator[tuple[Event, bytes], None]:
+    """Pair each event with the next bytes of one audio stream."""
+    pipe = Pipe()
+    async with aclosing(written(events, pipe, name)) as passed:
+        async for event in passed:
+            yield event, pipe.drain()
+
+
+async def server_sent(messages: AsyncGenerator[dict[str, Any] | str, None]) -> Chunks:
+    def line(message: dict[str, Any] | str) -> bytes:
+        return f"data: {message if isinstance(message, str) else json.dumps(message)}\n\n".encode()
+
+    async with aclosing(messages):
+        yield line(await anext(messages))
+        try:
+            async for message in messages:
+                yield line(message)
+        except OmniError as error:
+            yield line(error_body(str(error), error.http_status))
+
+
+class Streamed(StreamingResponse):
+    """Sends its status only once the first chunk exists, and always closes its source."""
+
+    def __init__(self, chunks: Chunks, media_type: str, headers: dict[str, str] | None = None) -> None:
+        unbuffered = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(chunks, headers=unbuffered | (headers or {}), media_type=media_type)
+        self._chunks = chunks
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._chunks) as chunks:
+            first = await anext(chunks)
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            await send({"type": "http.response.body", "body": first, "more_body": True})
+            async for chunk in chunks:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body"})

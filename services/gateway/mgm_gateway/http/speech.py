@@ -1,0 +1,115 @@
+"""POST /v1/audio/speech, and /v1/audio/vocode, which takes speech tokens in place of text."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, aclosing
+from tempfile import SpooledTemporaryFile
+from typing import IO, Annotated, Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from mgm_gateway.gateway import Events
+from mgm_gateway.http import replies
+from mgm_gateway.http.replies import EVENT_STREAM, Chunks, Streamed
+from mgm_gateway.http.requests import Files, NoText, One, SpeechFields, gateway_of, read_body
+from mgm_omni.media.encode import FORMATS, FormatName
+from mgm_omni.uploads import PIECE_BYTES
+from mgm_protos.v1.gateway_pb2 import SpeakRequest, VocodeRequest
+
+router = APIRouter()
+
+MAX_TOKENS = 5_000_000
+
+# Their headers state a length, which is true only if the file is sent whole.
+_WHOLE_BY_DEFAULT = ("wav", "flac")
+_WARNINGS_IN_HEADER = 5
+_SPOOL_BYTES = 16 << 20
+
+
+class AudioFields(SpeechFields):
+    model: str = ""
+    response_format: FormatName = "mp3"
+    stream: bool | None = None
+    stream_format: Literal["audio", "sse"] | None = None
+    include_tokens: bool = False
+
+    @property
+    def is_streamed(self) -> bool:
+        if self.stream is None or self.stream_format == "sse":
+            return bool(self.stream_format) or self.response_format not in _WHOLE_BY_DEFAULT
+        return self.stream
+
+
+class SpeechBody(AudioFields):
+    input: str
+    offline: bool = False
+    speed: One = None
+    instructions: NoText = None
+
+
+class VocodeBody(AudioFields):
+    tokens: Annotated[list[Annotated[int, Field(ge=0, lt=2**32, strict=True)]], Field(max_length=MAX_TOKENS)]
+
+
+@router.post("/v1/audio/speech")
+async def speech(request: Request) -> Response:
+    body = await read_body(request, SpeechBody)
+    options = await body.options(Files(request))
+    start = SpeakRequest.Start(speech=options, text=body.input, offline=body.offline or not body.is_streamed)
+    return await _respond(gateway_of(request).speak(request.state.tenant, start), body)
+
+
+@router.post("/v1/audio/vocode")
+async def vocode(request: Request) -> Response:
+    body = await read_body(request, VocodeBody)
+    vocoding = VocodeRequest(speech=await body.options(Files(request)), tokens=body.tokens)
+    return await _respond(gateway_of(request).vocode(request.state.tenant, vocoding), body)
+
+
+async def _respond(events: Events, body: AudioFields) -> Response:
+    media_type = FORMATS[body.response_format].media_type
+    if body.stream_format == "sse":
+        return Streamed(replies.server_sent(_messages(events, body)), EVENT_STREAM)
+    if body.is_streamed:
+        return Streamed(_audio(events, body.response_format), media_type)
+    with ExitStack() as on_failure:
+        file = on_failure.enter_context(SpooledTemporaryFile(_SPOOL_BYTES))
+        async with aclosing(replies.written(events, file, body.response_format)) as passed:
+            warnings = [event.warning async for event in passed if event.warning]
+        on_failure.pop_all()
+    headers = {"Content-Length": str(file.seek(0, 2))}
+    if warnings:
+        headers["MGM-Warnings"] = json.dumps(warnings[:_WARNINGS_IN_HEADER])
+    return Streamed(_read_out(file), media_type, headers)
+
+
+async def _audio(events: Events, name: FormatName) -> Chunks:
+    async with aclosing(replies.encoded(events, name)) as pairs:
+        async for _, data in pairs:
+            if data:
+                yield data
+
+
+async def _messages(events: Events, body: AudioFields) -> AsyncGenerator[dict[str, Any] | str, None]:
+    tokens = characters = 0
+    async with aclosing(replies.encoded(events, body.response_format)) as pairs:
+        async for event, data in pairs:
+            tokens, characters = tokens + len(event.audio.tokens), event.audio.characters_done or characters
+            delta = {"type": "speech.audio.delta", "audio": replies.base64_of(data), "characters_done": characters}
+            if body.include_tokens and event.audio.tokens:
+                delta["tokens"] = list(event.audio.tokens)
+            if event.warning:
+                delta["warning"] = event.warning
+            if data or "tokens" in delta or "warning" in delta:
+                yield delta
+    usage = {"input_tokens": characters, "output_tokens": tokens, "total_tokens": characters + tokens}
+    yield {"type": "speech.audio.done", "usage": usage}
+
+
+async def _read_out(file: IO[bytes]) -> Chunks:
+    with file:
+        file.seek(0)
+        while piece := await asyncio.to_thread(file.read, PIECE_BYTES):
+            yield piece

@@ -1,0 +1,42 @@
+"""/v1/audio/voices: add, list and delete."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+
+from mgm_gateway.http.requests import Body, gateway_of, read_form
+from mgm_protos.v1.gateway_pb2 import Voice, VoiceSample
+
+router = APIRouter()
+
+
+class VoiceForm(Body):
+    name: str
+    audio_sample: bytes
+    consent: str = ""
+    ref_text: str = ""
+
+
+@router.post("/v1/audio/voices")
+async def add(request: Request) -> dict[str, Any]:
+    form = await read_form(request, VoiceForm)
+    sample = VoiceSample(file=form.audio_sample, transcript=form.ref_text, consent=form.consent)
+    return _json(await gateway_of(request).voices.add(request.state.tenant, form.name, sample))
+
+
+@router.get("/v1/audio/voices")
+async def list_all(request: Request) -> dict[str, Any]:
+    voices = await gateway_of(request).voices.all(request.state.tenant)
+    return {"object": "list", "data": [_json(voice) for voice in voices], "voices": [voice.name for voice in voices]}
+
+
+@router.delete("/v1/audio/voices/{name}")
+async def delete(request: Request, name: str) -> dict[str, Any]:
+    voice = await gateway_of(request).voices.delete(request.state.tenant, name)
+    return {"id": voice.name, "object": "audio.voice", "deleted": True}
+
+
+def _json(voice: Voice) -> dict[str, Any]:
+    return {"id": voice.name, "object": "audio.voice"} | {
+        f.name: getattr(voice, f.name) for f in Voice.DESCRIPTOR.fields
+    }
