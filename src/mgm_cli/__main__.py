@@ -1,0 +1,3 @@
+from mgm_cli.main import main
+
+main()

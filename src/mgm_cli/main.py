@@ -1,0 +1,25 @@
+"""The `mgm-omni` command. It imports a command's code only to run it, so that `--help` is instant."""
+
+import importlib
+import os
+import signal
+import sys
+
+from mgm_cli.parser import make_parser
+from mgm_omni.errors import OmniError
+
+
+def main() -> None:
+    arguments = make_parser().parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that child processes are stopped
+    try:
+        importlib.import_module(f"mgm_cli.commands.{arguments.command}").run(arguments)
+    except OmniError as error:
+        sys.exit(f"error: {error}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,43 @@
+"""What `auto` means for each model."""
+
+import shutil
+import sys
+from collections.abc import Collection
+
+from mgm_brain.settings import BrainSettings
+from mgm_cli import options
+from mgm_mouth.settings import MouthSettings
+from mgm_omni.settings import LITE, NONE
+
+# Setting: the choice for a GPU that fits the released models, and the choice for anything less.
+_AUTO = {
+    "brain_model": ("wcy1122/MGM-Omni-7B", LITE),
+    "speech_model": ("wcy1122/MGM-Omni-TTS-2B-0927", LITE),
+    "asr_model": ("openai/whisper-large-v3-turbo", "openai/whisper-base"),
+}
+_SETTINGS_OF_ROLE = {"brain": ("brain_model", "asr_model"), "mouth": ("speech_model",), "vocoder": ("speech_model",)}
+# About 28 GiB of weights, and 15% of the card for each of two KV caches.
+_RELEASED_MODELS_BYTES = 44 << 30
+
+
+def choose(environment: options.Environment, roles: Collection[str]) -> options.Environment:
+    """Settle the models of these roles, and say which they are."""
+    values = vars(options.read(BrainSettings, environment)) | vars(options.read(MouthSettings, environment))
+    names = dict.fromkeys(name for role in roles for name in _SETTINGS_OF_ROLE.get(role, ()))
+    chosen = {name: values[name] for name in names}
+    if undecided := [name for name in chosen if chosen[name] == "auto"]:
+        fits = _gpu_bytes(values["device"]) >= _RELEASED_MODELS_BYTES
+        chosen |= {name: _AUTO[name][0 if fits else 1] for name in undecided}
+    if shown := [f"{name.removesuffix('_model')} {model}" for name, model in chosen.items() if model != NONE]:
+        print(f"Models: {', '.join(shown)}", file=sys.stderr)
+    return environment | options.variables(**chosen)
+
+
+def _gpu_bytes(device: str) -> int:
+    if device == "cpu" or not shutil.which("nvidia-smi"):  # spares a laptop the import of torch
+        return 0
+
+    import torch
+
+    index = int(device[5:]) if device[5:].isdigit() else 0
+    return torch.cuda.get_device_properties(index).total_memory if index < torch.cuda.device_count() else 0
