@@ -1,11 +1,19 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
+
 
 from tests import checkpoints
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith("MGM_")]:
+    del os.environ[name]
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 def pytest_runtest_setup(item):
@@ -16,6 +24,14 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    from mgm_cli.local_redis import local_redis  # the GPU tests of the models need no Redis client
+
+    with local_redis(tmp_path_factory.mktemp("redis")) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

@@ -88,7 +88,7 @@ def _parse(field: Field[Any], text: str) -> object:
     if field.type in (int, float):
         minimum = field.metadata["minimum"]
         try:
-            if minimum <= (number := field.type(text)) < math.inf:  # type: ignore[operator]
+            if minimum <= (number := field.type(text)) < math.inf:
                 return number
         except ValueError:
             pass

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,7 +44,7 @@ class LiteModel:
     def __init__(self, whisper: Whisper | None, device: torch.device, dtype: torch.dtype) -> None:
         folder = hub.locate(REPO, FILES)
         settings, tensors = hub.read_json(folder / "config.json"), read_folder(folder)
-        config = Idefics3Config.from_dict(settings | {"attn_implementation": "sdpa"})
+        config: Any = Idefics3Config.from_dict(settings | {"attn_implementation": "sdpa"})
         with Uninitialised():
             tower, connector = Idefics3VisionTransformer(config.vision_config), Idefics3Connector(config)
         self._tower = load_strictly(tower, tensors, folder, device, dtype, "model.vision_model.")
@@ -57,6 +58,7 @@ class LiteModel:
             DecoderConfig.from_json(settings["text_config"]), decoder, folder, device, dtype
         )
         self.tokenizer = Tokenizer(folder)
+        self._side: int = config.vision_config.image_size
         self._whisper = whisper
         self._worker = Worker("encoders")
 
@@ -94,7 +96,7 @@ class LiteModel:
 
     def _see(self, picture: Image.Image) -> Embedded:
         """The whole picture as one square. Tiles would add detail, at ten times the wait."""
-        side = self._tower.config.image_size
+        side = self._side
         pixels = torch.from_numpy(np.array(picture.resize((side, side), Image.Resampling.LANCZOS)))
         scaled = (pixels.permute(2, 0, 1)[None] / 127.5 - 1).to(self._tower.device, self._tower.dtype)
         return Embedded(self._connector(self._tower(scaled).last_hidden_state)[0])

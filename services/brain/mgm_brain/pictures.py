@@ -57,10 +57,11 @@ def decode_frames(data: bytes, how_many: Callable[[int, float], int]) -> list[Im
             for packet in container.demux(stream)
             if packet.size and not packet.is_discard
         ]
+        tick_s = float(stream.time_base or 0)
     ticks = np.array(sorted(tick for tick, _ in packets if tick is not None))
     if not len(ticks):
         raise InvalidRequest("The video has no frames. Send another.")
-    wanted = ticks[_evenly_spaced(ticks * float(stream.time_base or 0), how_many)].tolist()
+    wanted = ticks[_evenly_spaced(ticks * tick_s, how_many)].tolist()
     with open_container(data, "a video", "MP4, MOV, WebM or MKV") as container:
         keyframes = [tick for tick, is_key in packets if is_key and tick is not None]
         return [_upright(frame) for frame in _frames_at(container, wanted, keyframes)]

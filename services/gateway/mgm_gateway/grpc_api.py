@@ -29,7 +29,7 @@ class GrpcApi(GatewayServicer):
     async def Speak(self, requests: AsyncIterator[pb.SpeakRequest], context: Context) -> AsyncIterator[pb.Event]:
         tenant = self._tenant(context)
         start: pb.SpeakRequest.Start = await read_start(requests)
-        if start.text and await anext(requests, None):
+        if start.text and (await anext(requests, None)) is not None:
             raise InvalidRequest("More text followed a whole text. Send it all in `start`, or all after it.")
         async with aclosing(self._gateway.speak(tenant, start, (r.text async for r in requests))) as events:
             async for event in events:

@@ -147,7 +147,7 @@ class Speech:
                     await call.write(request)
 
         async with self.mouths.lease(start.fingerprint) as mouth:
-            call = mouth.Speak(metadata=self.mouths.metadata)  # type: ignore[call-arg]
+            call = mouth.Speak(metadata=self.mouths.metadata)
             try:
                 async with background(send(call)):
                     async for hop in call:

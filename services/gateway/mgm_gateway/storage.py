@@ -69,7 +69,10 @@ class Storage:
 
     async def delete_voice(self, tenant: str, name: str) -> None:
         with _reaching_redis():
-            await self._redis.pipeline().hdel(_key(tenant, "voices"), name).hdel(_key(tenant, "clips"), name).execute()
+            both = self._redis.pipeline()
+            both.hdel(_key(tenant, "voices"), name)
+            both.hdel(_key(tenant, "clips"), name)
+            await both.execute()
 
     async def remember_reply(self, tenant: str, audio_id: str, transcript: str) -> None:
         with _reaching_redis():

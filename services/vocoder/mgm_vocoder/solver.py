@@ -29,13 +29,13 @@ class Passage(NamedTuple):
     voice: Voice
     tokens_N: Tensor
     # How many of them yield frames. Up to three more are looked at.
-    count: int
+    length: int
     # The place of the first in its stream, which picks the noise.
     start: int = 0
 
     @property
     def size(self) -> int:
-        return len(self.voice.tokens_P) + self.count
+        return len(self.voice.tokens_P) + self.length
 
 
 def starting_noise() -> Tensor:
@@ -60,8 +60,8 @@ class Solver:
         tokens_BN = torch.full((batch, size + LOOKAHEAD_TOKENS), NO_TOKEN)
         prompt_BTM = torch.zeros(batch, frames, MEL_BINS)
         noise_index_BT = torch.arange(frames).repeat(batch, 1)
-        for index, (voice, tokens_N, count, start) in enumerate(passages):
-            joined_N = torch.cat([voice.tokens_P, tokens_N[: count + LOOKAHEAD_TOKENS]])
+        for index, (voice, tokens_N, length, start) in enumerate(passages):
+            joined_N = torch.cat([voice.tokens_P, tokens_N[: length + LOOKAHEAD_TOKENS]])
             tokens_BN[index, : len(joined_N)] = joined_N
             prompt_BTM[index, : len(voice.mel_TM)] = voice.mel_TM
             noise_index_BT[index, len(voice.mel_TM) :] += start * FRAMES_PER_TOKEN

@@ -72,7 +72,9 @@ def _mixed_down(frames: Iterable["AudioFrame"], rate_hz: int) -> Iterator[Sample
     def convert(frame: "AudioFrame | None") -> Iterator[Samples]:
         for block in converter.resample(frame):
             channels = block.layout.nb_channels
-            yield block.to_ndarray().reshape(-1, channels) @ np.full(channels, 1 / channels, np.float32)
+            yield np.asarray(block.to_ndarray(), np.float32).reshape(-1, channels) @ np.full(
+                channels, 1 / channels, np.float32
+            )
 
     for frame in frames:
         frame.pts = None

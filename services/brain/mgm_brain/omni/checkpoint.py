@@ -71,7 +71,7 @@ class Checkpoint:
             projector = MiningProjector(self._config, main.config.d_model, aux.config.d_model)
         trained = "unfreeze_mm_speech_tower"
         return Hearing(
-            WhisperFeatureExtractor.from_dict(hub.read_json(main_folder / "preprocessor_config.json")),
+            WhisperFeatureExtractor(**hub.read_json(main_folder / "preprocessor_config.json")),
             self._load_tower(main, main_folder, "", trained, "model.speech_tower.speech_tower."),
             self._load_tower(aux, aux_folder, "model.encoder.", trained, "model.speech_tower.speech_tower_aux."),
             load_strictly(projector, self._tensors, self.folder, *self._placement, _PROJECTOR),

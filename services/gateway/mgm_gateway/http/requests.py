@@ -133,7 +133,7 @@ class SpeechFields(Body):
         options = SpeechOptions(temperature=self.temperature, seed=self.seed)
         if self.ref_audio is not None:
             file = await files.from_url(self.ref_audio)
-            options.sample.CopyFrom(VoiceSample(file=file, transcript=self.ref_text, consent=self.consent))
+            options.sample.CopyFrom(VoiceSample(file=file, transcript=self.ref_text or "", consent=self.consent or ""))
         elif self.ref_text:
             raise InvalidRequest("`ref_text` is the transcript of `ref_audio`. Give both, or neither.")
         else:

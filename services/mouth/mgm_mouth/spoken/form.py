@@ -28,6 +28,7 @@ _SENTENCE_END = re.compile(r"([.!?;…]|(?P<wide>[。！？；]))[\"'”’)」�
 _PAUSE = re.compile(r"[.!?;:,…。！？；：，、—][\"'”’)」』）》]*$")
 _TAKES_NEXT_WORD = re.compile(rf"[$€£¥][\d,.]*\d (?:{numbers.SCALE_WORDS})\b|\d:00 (?i:[ap]\.?m\b)|\d (?:%|[{HANZI}])")
 _HAS_HANZI = re.compile(f"[{HANZI}]")
+_SPACE_BETWEEN_HANZI = re.compile(f"(?<=[{HANZI}]) (?=[{HANZI}])")
 _LONGEST_TAG_WORDS = 12
 _MAX_LEANING = 4
 
@@ -93,6 +94,7 @@ def _read(word: Word, words: Words, state: _State) -> tuple[list[Span], _State, 
     said = _ABBREVIATION.sub(lambda match: _ABBREVIATIONS[match[0]], plain)
     if numbers.needs_reading(said):
         said = numbers.spell_out(said, state.last_word, _language(plain, state, words, used))
+        said = _SPACE_BETWEEN_HANZI.sub("", said)
     last = spans[-1] if spans else state.last
     end = (words.peek(used - 1) or word).end
     span = Span(_space_before(said, word, last) + said, _ends_sentence(said, words, used), end)

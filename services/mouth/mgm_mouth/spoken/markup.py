@@ -12,7 +12,7 @@ REASONING_OPEN, REASONING_CLOSE = "<think>", "</think>"
 
 _TAGS = "[abipsu]|br|code|del|div|em|h[1-6r]|img|li|mark|[ou]l|pre|small|span|strong|su[bp]|table|t[dhr]"
 # The start of a tag or a link target that goes on in the next word.
-UNCLOSED = re.compile(rf"<({_TAGS})( [^<>]*)?$|\]\(\S*[/.][^()]*$")
+UNCLOSED = re.compile(rf"<({_TAGS})( [^<>]*)?$|\]\((?=\S*[/.])(?:[^()]|\([^()]*\))*$")
 
 _REWRITES = [
     (re.compile(pattern), replacement)

@@ -16,7 +16,7 @@ _ALONE = r"(?![\d%]|[.,]\d)"
 _CLOSERS = r"[.,;:!?)\"'”’]*$"
 _MONTH = "|".join(calendar.month_name[1:])
 # A number like 1200 is a year only after a word that suggests one.
-_BEFORE_YEAR = rf"\b(?i:in|since|from|until|till|by|before|after|of|year|circa|early|late|{_MONTH}) |\d, "
+_BEFORE_YEAR = rf"\b(?i:in|since|from|until|till|by|before|after|of|year|circa|early|late|{_MONTH}) |\b\d\d?, "
 _MEASURE_WORDS = "个只本位件条张次天周岁点种辆台名块倍份杯把双斤"
 
 

@@ -107,7 +107,7 @@ class _TagsAsData(yaml.SafeLoader):
         return self.construct_sequence(node, deep=True) if isinstance(node, yaml.SequenceNode) else node.value
 
 
-_TagsAsData.add_multi_constructor("!", _TagsAsData.construct_untagged)  # type: ignore[no-untyped-call]
+_TagsAsData.add_multi_constructor("!", _TagsAsData.construct_untagged)
 
 
 class _Document:

@@ -1,0 +1,49 @@
+"""Media files made on the spot."""
+
+import io
+from fractions import Fraction
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw
+
+from mgm_gateway.clips import stock_samples
+
+SPEECH = stock_samples("en-male")  # "We followed the river for most of the afternoon, ..."
+
+
+def audio(samples, container="wav", codec="pcm_s16le", rate=16000, channels=1):
+    """`samples` are at 16 kHz, and are converted to `rate`."""
+    with av.open(file := io.BytesIO(), "w", container) as output:
+        stream = output.add_stream(codec, rate, layout="mono" if channels == 1 else "stereo")
+        interleaved = np.repeat(np.asarray(samples, np.float32), channels)[None]
+        frame = av.AudioFrame.from_ndarray(interleaved, "flt", stream.layout.name)
+        frame.rate, frame.pts = 16000, 0
+        output.mux(stream.encode(frame) + stream.encode(None))
+    return file.getvalue()
+
+
+def video(frames, fps, container="matroska", codec="ffv1", pixels="bgr0", ticks=None, rotation=0):
+    """Lossless by default. `ticks` places the frames at those multiples of 1 / fps."""
+    with av.open(file := io.BytesIO(), "w", container) as output:
+        stream = output.add_stream(codec, Fraction(fps), width=frames[0].shape[1], height=frames[0].shape[0])
+        stream.pix_fmt, stream.gop_size = pixels, 12
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for tick, pixels in zip(ticks or range(len(frames)), frames, strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts = tick
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    return file.getvalue()
+
+
+def saved(picture, kind="PNG", **options):
+    picture.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def circle(colour):
+    picture = Image.new("RGB", (320, 320), "white")
+    ImageDraw.Draw(picture).ellipse((60, 60, 260, 260), colour)
+    return picture

@@ -1,0 +1,90 @@
+"""Real services, each a process started by the `mgm-omni` command."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+import grpc
+import httpx
+
+from mgm_protos.v1 import brain_pb2_grpc, mouth_pb2_grpc, vocoder_pb2_grpc
+from mgm_protos.v1.common_pb2 import DescribeRequest
+
+COMMAND = [sys.executable, "-m", "mgm_cli"]
+STUBS = {"brain": brain_pb2_grpc.BrainStub, "mouth": mouth_pb2_grpc.MouthStub, "vocoder": vocoder_pb2_grpc.VocoderStub}
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def wait_until(condition, timeout_s=180):
+    deadline_s = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    """`mgm-omni serve ROLE`, or the whole stack if `role` is None."""
+
+    def __init__(self, role, **settings):
+        self.role, self.settings = role, settings
+        self.port, self.grpc_port = free_ports(2)
+        self.address, self.url = f"127.0.0.1:{self.port}", f"http://127.0.0.1:{self.port}"
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait(60)
+
+    def start(self):
+        settings = self.settings | {"port": self.port, "grpc_port": self.grpc_port}
+        variables = {f"MGM_{name.upper()}": str(value) for name, value in settings.items()}
+        self.process = subprocess.Popen([*COMMAND, "serve", *filter(None, [self.role])], env=os.environ | variables)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def describe(self):
+        with grpc.insecure_channel(self.address) as channel:
+            metadata = [("mgm-secret", self.settings.get("service_secret", ""))]
+            return STUBS[self.role](channel).Describe(DescribeRequest(), metadata=metadata, timeout=30)
+
+    def is_ready(self):
+        assert self.process.poll() is None, f"the {self.role or 'stack'} stopped"
+        with suppress(httpx.TransportError, grpc.RpcError):
+            return bool(self.describe().model) if self.role in STUBS else httpx.get(f"{self.url}/readyz").is_success
+        return False
+
+
+@contextmanager
+def whole_stack(**settings):
+    with Server(None, **settings) as server:
+        wait_until(server.is_ready, timeout_s=900)  # the first run downloads the models
+        yield server
+
+
+@contextmanager
+def cluster(replicas, **settings):
+    """Yield the gateway, and the servers of each role in `replicas`, which counts them."""
+    with ExitStack() as stack:
+        roles = {
+            role: [stack.enter_context(Server(role, **settings)) for _ in range(replicas.get(role, 0))]
+            for role in STUBS
+        }
+        addresses = {f"{role}s": ",".join(server.address for server in servers) for role, servers in roles.items()}
+        gateway = stack.enter_context(Server("gateway", **settings, **addresses))
+        for server in [*(server for servers in roles.values() for server in servers), gateway]:
+            wait_until(server.is_ready)
+        yield gateway, roles

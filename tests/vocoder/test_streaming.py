@@ -1,0 +1,195 @@
+"""Windowed hops, with the default settings."""
+
+import asyncio
+import math
+import random
+import shutil
+import threading
+from dataclasses import replace
+
+import pytest
+import torch
+
+from mgm_omni.errors import InvalidRequest, OmniError, SetupError
+from mgm_omni.media.audio import from_pcm16
+from mgm_protos.v1.vocoder_pb2 import Clip, RenderRequest
+from mgm_vocoder import service
+from mgm_vocoder.batcher import Batcher
+from mgm_vocoder.networks.config import VocoderConfig
+from mgm_vocoder.networks.flow import Flow
+from mgm_vocoder.networks.hift import Hift
+from mgm_vocoder.renderer import Renderer
+from mgm_vocoder.settings import VocoderSettings
+from mgm_vocoder.solver import Passage, Solver
+from mgm_vocoder.stream import Carry, Hop
+from mgm_vocoder.synthesis import Synthesiser, Window
+from tests.vocoder.cases import assert_near, case, snr_db, voice_of
+
+CPU = torch.device("cpu")
+VOICE = voice_of(case("tiny")).cut_to(25)
+
+
+def tokens(count, seed=0):
+    return random.Random(seed).choices(range(6561), k=count)
+
+
+def clip(repeats):
+    return Clip(samples=from_pcm16(case("frontend")["pcm16"].numpy().tobytes() * repeats).tobytes())
+
+
+@pytest.fixture(scope="module")
+def config(tiny_folder):
+    return VocoderConfig.read(tiny_folder / "cosyvoice2.yaml")
+
+
+@pytest.fixture(scope="module")
+def renderer(tiny_folder, config):
+    return Renderer(tiny_folder, config, CPU, torch.float32, graphed=False)
+
+
+@pytest.fixture(scope="module")
+async def vocoder(speech_model, device):
+    async with service.load(VocoderSettings(speech_model=str(speech_model), dtype="float32", device=device)) as loaded:
+        yield loaded
+
+
+def stream(renderer, all_tokens, sizes, context=50, carry=None):
+    """Return the wave, and the hops that made it."""
+    carry, waves, hops, start = carry or Carry(), [], [], 0
+    for size in sizes:
+        start += size
+        hop = Hop(
+            VOICE, carry := carry.with_tokens(all_tokens[start - size : start]), start >= len(all_tokens), context, None
+        )
+        if hop.has_work:
+            ((wave, carry),) = renderer([hop])
+            waves.append(wave)
+            hops.append(hop)
+    return torch.cat(waves), hops
+
+
+@pytest.mark.parametrize("sizes", [[28, 50, 100], [1] * 131, [27, 1, 24, 79], [128, 3]])
+def test_hops_equal_one_pass_while_the_context_reaches_the_start(renderer, sizes):
+    whole, _ = stream(renderer, tokens(131), [131])
+    hopped, _ = stream(renderer, tokens(131), sizes, context=150)
+    assert len(whole) == 131 * 960
+    assert snr_db(hopped, whole) > 55
+
+
+def test_a_sliding_window_leaves_no_seam(renderer, tiny_folder, config):
+    """The sound is what one pass of HiFT makes of the frames that each window solves for its own tokens."""
+    all_tokens = torch.tensor(tokens(400))
+    solve = Solver(Flow.load(tiny_folder / "flow.pt", config.flow, CPU, torch.float32), CPU, graphed=False)
+    mels = []
+    for done, end in [(0, 25), (25, 75), (75, 175), (175, 375), (375, 400)]:
+        first = max(done - 50, 0)
+        passage = Passage(VOICE, all_tokens[first : end + 3], end - first, first)
+        mels.append(solve([passage], passage.size)[0][2 * (done - first) :])
+    synthesise = Synthesiser(Hift.load(tiny_folder / "hift.pt", config.hift, CPU, torch.float32), CPU, graphed=False)
+    (expected,) = synthesise([Window(torch.cat(mels), 0, range(800), 0.0)], 800)
+    assert snr_db(stream(renderer, all_tokens.tolist(), [28, 50, 100, 200, 22])[0], expected.wave_S) > 55
+
+
+def test_noise_wraps_and_the_carry_stays_small(renderer):
+    """15,000 tokens are one turn of the flow's noise, and a whole number of turns of HiFT's."""
+    _, hops = stream(renderer, tokens(700), [28, 50, 100, 200, 200])
+    early = hops[-1].carry
+    late = replace(
+        early,
+        first_token=early.first_token + 15_000 * 30,
+        solved_tokens=early.solved_tokens + 15_000 * 30,
+        emitted_frames=early.emitted_frames + 30_000 * 30,
+    )
+    (first, _), (second, carry) = renderer(
+        [replace(hops[-1], carry=c) for c in (early, Carry.from_bytes(late.to_bytes()))]
+    )
+    assert_near(second, first, 1e-4)
+    assert len(carry.to_bytes()) < 14_000
+
+
+@pytest.mark.parametrize("graphed", [False, True], ids=["padded to the longest", "padded to a graph's shape"])
+def test_a_hop_is_the_same_in_a_batch(renderer, tiny_folder, config, device, graphed):
+    batching = Renderer(tiny_folder, config, torch.device(device), torch.float32, graphed=graphed)
+    lengths = [7, 25, 26, 40, 52, 60, 70, 77, 90, 110, 120]
+    hops = [
+        hop
+        for seed, n in enumerate(lengths)
+        for hop in stream(renderer, tokens(n, seed), [28, 50, 100][: 1 + (n > 28) + (n > 78)])[1]
+    ]
+    shapes = {Renderer.shape_of(hop) for hop in hops}
+    assert len(shapes) < len(hops) / 2
+    for shape in shapes:
+        batch = [hop for hop in hops if Renderer.shape_of(hop) == shape]
+        for hop, (wave, _) in zip(batch, batching(batch), strict=True):
+            assert snr_db(wave, renderer([hop])[0][0]) > 50
+
+
+async def test_a_hop_can_be_repeated_and_any_number_of_tokens_sent(vocoder):
+    voice = await vocoder.prepare(clip(10))
+    assert len(voice.tokens) == 314
+    first = await vocoder.render(RenderRequest(voice=voice, tokens=tokens(10)))
+    request = RenderRequest(voice=voice, tokens=tokens(450), carry=first.carry, final=True)
+    reply = await vocoder.render(request)
+    assert (len(first.pcm), len(reply.pcm)) == (0, 460 * 960 * 2)
+    assert await vocoder.render(request) == reply
+
+
+async def test_bad_tokens_and_clips_are_refused(vocoder):
+    with pytest.raises(InvalidRequest, match="6561 is not a speech token"):
+        await vocoder.render(RenderRequest(voice=await vocoder.prepare(clip(1)), tokens=[6561]))
+    with pytest.raises(InvalidRequest, match="lasts under"):
+        await vocoder.prepare(Clip(samples=bytes(400)))
+
+
+async def test_an_overflow_is_an_error(tiny_folder, tmp_path):
+    folder = shutil.copytree(tiny_folder, tmp_path / "cosyvoice2")
+    tensors = torch.load(folder / "flow.pt")
+    torch.save(tensors | {"encoder_proj.bias": tensors["encoder_proj.bias"] * math.inf}, folder / "flow.pt")
+    async with service.load(VocoderSettings(speech_model=str(tmp_path), device="cpu")) as vocoder:
+        with pytest.raises(OmniError, match="overflowed"):
+            await vocoder.render(RenderRequest(voice=await vocoder.prepare(clip(1)), tokens=[1], final=True))
+
+
+def test_a_checkpoint_runs_no_code(tiny_folder, config, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return (open, (str(tmp_path / "ran"), "w"))
+
+    torch.save({"weight": Payload()}, tmp_path / "flow.pt")
+    with pytest.raises(SetupError, match="not a file of plain tensors"):
+        Flow.load(tmp_path / "flow.pt", config.flow, CPU, torch.float32)
+    yaml = (tiny_folder / "cosyvoice2.yaml").read_text() + f"\nx: !apply:builtins.open ['{tmp_path}/ran', w]\n"
+    (tmp_path / "cosyvoice2.yaml").write_text(yaml)
+    assert VocoderConfig.read(tmp_path / "cosyvoice2.yaml") == config
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_batches_hold_one_shape_and_the_most_urgent_go_first():
+    batches = []
+
+    def run(jobs, checkpoint):
+        batches.append(jobs)
+        return jobs
+
+    async with Batcher(run, batch_s=1000, max_cost=2).running() as batcher:
+        await batcher.submit("warm", "a", 1, 0)
+        jobs = [("offline", "a", math.inf), ("late", "a", 9), ("other", "b", 5), ("soon", "a", 1)]
+        results = await asyncio.gather(*(batcher.submit(job, shape, 1, deadline) for job, shape, deadline in jobs))
+    assert results == [job for job, *_ in jobs]
+    assert batches[1:] == [["soon", "late"], ["other"], ["offline"]]
+
+
+async def test_a_batch_that_nobody_wants_is_given_up():
+    started = threading.Event()
+
+    def run(jobs, checkpoint):
+        started.set()
+        while jobs == ["endless"]:
+            checkpoint()
+        return jobs
+
+    async with Batcher(run, batch_s=0, max_cost=1).running() as batcher:
+        endless = asyncio.create_task(batcher.submit("endless", None, 1, 0))
+        await asyncio.to_thread(started.wait)
+        endless.cancel()
+        assert await batcher.submit("next", None, 1, 0) == "next"
