@@ -23,7 +23,7 @@ _MARGIN_MS = 200
 _GPU_BATCH_WINDOWS = 16
 _UNSPACED_LANGUAGES = ("zh", "ja", "yue", "th")
 # Left to itself, Whisper writes Traditional characters and little punctuation.
-_PROMPTS = {"zh": "以下是普通话的句子，用简体字书写。"}
+_HINTS = {"zh": "以下是普通话的句子，用简体字书写。"}
 
 
 class _Cancelled(StoppingCriteria):
@@ -88,16 +88,18 @@ class Whisper:
         if not language:
             detected = model.detect_language(encoder_outputs=encoded)[0]
             language = next(code for code, id_ in self._languages.items() if id_ == detected)
-        prompt = _PROMPTS.get(language)
+        hint = _HINTS.get(language)
+        hint_ids = self._processor.get_prompt_ids(hint, return_tensors="pt").to(model.device) if hint else None
         ids = model.generate(
             encoder_outputs=encoded,
             language=language,
             task="transcribe",
-            prompt_ids=prompt and self._processor.get_prompt_ids(prompt, return_tensors="pt").to(model.device),
+            prompt_ids=hint_ids,
             stopping_criteria=StoppingCriteriaList([cancelled]),
             force_unique_generate_call=True,
         )
-        return self._processor.batch_decode(ids, skip_special_tokens=True), language
+        heard = ids if hint_ids is None else ids[:, len(hint_ids) :]
+        return self._processor.batch_decode(heard, skip_special_tokens=True), language
 
 
 def _speech_finder() -> Callable[[Samples], list[dict[str, int]]]:
