@@ -21,7 +21,7 @@ from mgm_protos.v1.common_pb2 import ReplicaInfo
 from mgm_protos.v1.mouth_pb2 import Hop, SpeakRequest
 
 # The most characters in each clause. A clause is rendered whole, so the first ones are kept short.
-_CLAUSE_CHARACTERS = (60, 160, 300)
+_CLAUSE_CHARACTERS = (60, 160, 240)
 _PAUSE = re.compile(r"[,;:—][\"'”’)]*$")
 _MARKS = re.compile(r"([,;:.!?]+(?=\s|$))")
 _FOREIGN = re.compile(r"[^\W\d_a-zA-Z\u00aa-\u024f\u1e00-\u1eff]+")

@@ -19,7 +19,7 @@ from mgm_vocoder.settings import VocoderSettings
 
 # Noise in the sound, pace, and noise in the durations. With no noise, a retried hop is the same hop.
 _SCALES = np.array([0, 1, 0], np.float32)
-_MAX_CLAUSE_IDS = 1000  # memory grows with a clause's length
+_MAX_CLAUSE_IDS = 800  # memory grows with a clause's length
 _SENTENCE_PAUSE_S = 0.2
 
 
