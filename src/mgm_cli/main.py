@@ -1,6 +1,7 @@
 """The `mgm-omni` command. It imports a command's code only to run it, so that `--help` is instant."""
 
 import importlib
+import io
 import os
 import signal
 import sys
@@ -11,6 +12,8 @@ from mgm_omni.errors import OmniError
 
 def main() -> None:
     arguments = make_parser().parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that child processes are stopped
     try:
         importlib.import_module(f"mgm_cli.commands.{arguments.command}").run(arguments)

@@ -40,6 +40,8 @@ FRAGMENTS = [
         ("<think>Hmm, 5.</think>Yes.", "Yes."),
         ("> quoted and\n> wrapped", "quoted and wrapped."),
         ("\ufeffa wind-\r\ning ro\u00adad\r\n\r\nNext", "a winding road. Next."),
+        ("\x1b[32m# Load\x1b[0m\n5㎏", "Load. five kg."),
+        ("-" * 60 + "Original message-----\n\nWait -- no", "Original message. Wait -- no."),
         ("Nice 🎉 job", "Nice job."),
         ("stop <|im_end|> here", "stop im end here."),
         ("If a < b and c > d, stop.", "If a < b and c > d, stop."),

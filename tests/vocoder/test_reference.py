@@ -5,7 +5,6 @@ import asyncio
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save
 
 from mgm_omni import device as devices
 from mgm_omni.media.audio import from_pcm16
@@ -18,7 +17,7 @@ from mgm_vocoder.networks.hift import Hift, cycles
 from mgm_vocoder.settings import VocoderSettings
 from mgm_vocoder.solver import TIMES, Passage, Solver, starting_noise
 from mgm_vocoder.synthesis import Synthesiser, Window
-from mgm_vocoder.voice import VoiceEncoder
+from mgm_vocoder.voice_encoder import VoiceEncoder
 from tests.vocoder.cases import assert_near, case, snr_db, voice_of
 
 
@@ -178,7 +177,7 @@ def test_tiny(tiny_folder, where):
 @pytest.mark.parametrize(("size", "inputs", "outputs"), [("full", "flow", "stream"), ("tiny", "tiny", "tiny")])
 async def test_tokens_to_wave_in_hops_beside_other_streams(request, device, size, inputs, outputs):
     given, expected = case(inputs), case(outputs)
-    voice = PreparedVoice(state=save({name: t.contiguous() for name, t in voice_of(given)._asdict().items()}))
+    voice = PreparedVoice(state=voice_of(given).to_bytes())
     folder = request.getfixturevalue(f"{size}_folder")
 
     async def render(tokens, ends, seed):

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from safetensors.torch import load as load_tensors
-from safetensors.torch import save as save_tensors
 from torch import Tensor
 
 from mgm_omni import device, hub
@@ -23,7 +21,8 @@ from mgm_vocoder.networks.config import CHUNK_TOKENS, VocoderConfig
 from mgm_vocoder.renderer import CONTEXT_TOKENS, MAX_BATCH_TOKENS, MAX_PROMPT_TOKENS, Renderer
 from mgm_vocoder.settings import VocoderSettings
 from mgm_vocoder.stream import Carry, Hop
-from mgm_vocoder.voice import Voice, VoiceEncoder
+from mgm_vocoder.voice import Voice
+from mgm_vocoder.voice_encoder import VoiceEncoder
 
 FILES = [
     f"cosyvoice2/{name}"
@@ -48,13 +47,12 @@ class CosyVoice:
         tokens = voice.tokens_P.tolist()
         if not self.exact:  # the mask's chunks then stay aligned with the hops as the window slides
             voice = voice.cut_to(min(len(tokens) // CHUNK_TOKENS * CHUNK_TOKENS, MAX_PROMPT_TOKENS))
-        state = save_tensors({name: tensor.contiguous() for name, tensor in voice._asdict().items()})
-        return PreparedVoice(tokens=tokens, state=state)
+        return PreparedVoice(tokens=tokens, state=voice.to_bytes())
 
     async def render(self, request: RenderRequest) -> RenderReply:
         if (highest := max(request.tokens, default=0)) >= self.vocab:
             raise InvalidRequest(f"{highest} is not a speech token. This model's run from 0 to {self.vocab - 1}.")
-        voice, carry = Voice(**load_tensors(request.voice.state)), Carry.from_bytes(request.carry)
+        voice, carry = Voice.from_bytes(request.voice.state), Carry.from_bytes(request.carry)
         rest, pcm, deadline_s = list(request.tokens), b"", deadline_of(request)
         while True:
             room = _EXACT_PIECE_TOKENS - carry.received_tokens if self.exact else HOP_TOKENS[-1]

@@ -79,8 +79,7 @@ def normalize(text: str) -> str:
 
 def _read(word: Word, words: Words, state: _State) -> tuple[list[Span], _State, int]:
     """Return what is said for the next word, the state after it, and how many words that used."""
-    text, state = _outside_reasoning(word.text, state)
-    text = text.lstrip("\ufeff")
+    text, state = _outside_reasoning(markup.UNSEEN.sub("", word.text), state)
     if "\n" in word.gap:
         text, state = _start_line(text, word.gap, state)
     text, used = _with_what_belongs(text, words)
@@ -172,4 +171,4 @@ def _is_sayable(text: str) -> bool:
 
 
 def _is_wide(character: str) -> bool:
-    return character >= "\u3000"
+    return "\u3000" <= character <= "\u9fff" or "\uff00" <= character <= "\uff60"

@@ -8,6 +8,8 @@ import unicodedata
 HEADING = re.compile(r"#{1,6}|\|.*|(```|~~~)[\w+#-]*")
 BULLET = re.compile(r"[-+*•‣◦–]|>+")
 NUMBERED_ITEM = re.compile(r"\d{1,2}[.)]")
+# A byte-order mark, and a terminal's colour codes. They can stand before the marks that open a line.
+UNSEEN = re.compile(r"\ufeff|\x1b\[[\d;]*m")
 REASONING_OPEN, REASONING_CLOSE = "<think>", "</think>"
 
 _TAGS = "[abipsu]|br|code|del|div|em|h[1-6r]|img|li|mark|[ou]l|pre|small|span|strong|su[bp]|table|t[dhr]"
@@ -22,7 +24,7 @@ _REWRITES = [
         (r"!?\[|\]", ""),
         (rf"</?({_TAGS})( [^<>]*)?/?>", " "),
         (r"<\|(\w+)\|>", r" \1 "),  # a typed control token
-        (r"^\|?(:?-{2,}:?\|?)+$|^={3,}$", ""),  # rule
+        (r"^[|:-]{3,}$|^:?-{3,}|-{3,}:?$|={3,}", " "),  # rule
         (r"\\(?=[^\w\s])", ""),  # escape
         (r"(?<=\d)\*(?=\d)", "×"),
         (r"[*`]|~~", ""),
@@ -47,6 +49,8 @@ def _said(character: str) -> str:
     category = unicodedata.category(character)
     if category[0] == "C" or character in "\ufe0e\ufe0f\u20e3":  # invisible
         return ""
+    if category == "So" and unicodedata.normalize("NFKC", character)[0].isalpha() and character not in "™℠ℹ":
+        return f" {unicodedata.normalize('NFKC', character)} "  # letters in one glyph, such as ㎏
     if category in ("So", "Sk") and character not in _SPOKEN_SYMBOLS + "^´":  # emoji and other pictures
         return " "
     if category == "Nd":
