@@ -72,7 +72,7 @@ def _ensure_running(folder: Path) -> Path:
 def _start(folder: Path, socket: Path, running: IO[str]) -> None:
     # A voice is on disk before it is acknowledged.
     settings = {"port": 0, "unixsocket": socket, "save": "", "appendonly": "yes", "appendfsync": "always"}
-    settings |= {"pidfile": "redis.pid"}
+    settings |= {"auto-aof-rewrite-min-size": "1mb", "pidfile": "redis.pid"}
     command = [server_program(), *(text for name, value in settings.items() for text in (f"--{name}", str(value)))]
     with (folder / "redis.log").open("w") as log:
         subprocess.Popen(

@@ -3,9 +3,10 @@
 A voice is kept as its clip and transcript, never as tokens, so it outlives a change of speech model.
 """
 
+import asyncio
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -22,6 +23,7 @@ VOICE_FORMAT = 1
 MAX_VOICES = 1000
 REPLY_TTL_S = 3600
 
+_REWRITE_PATIENCE_S = 10
 _FIELDS = ("name", "transcript", "consent", "created_at", "duration_s")
 # KEYS: the records and the clips. ARGV: the name, its record, its clip and the limit. Safe to repeat.
 _ADD = """
@@ -73,6 +75,9 @@ class Storage:
             both.hdel(_key(tenant, "voices"), name)
             both.hdel(_key(tenant, "clips"), name)
             await both.execute()
+        with suppress(RedisError, TimeoutError):  # a managed Redis may not allow this
+            async with asyncio.timeout(_REWRITE_PATIENCE_S):
+                await self._rewrite_journal()
 
     async def remember_reply(self, tenant: str, audio_id: str, transcript: str) -> None:
         with _reaching_redis():
@@ -84,6 +89,18 @@ class Storage:
         if not isinstance(transcript, bytes):
             raise InvalidRequest("An assistant message's audio id is unknown or expired. Send its text as content.")
         return transcript.decode()
+
+    async def _rewrite_journal(self) -> None:
+        """Redis's append-only file holds all that was ever written, deleted clips too, until it is rewritten."""
+
+        async def settled() -> bool:
+            while (state := await self._redis.info("persistence"))["aof_rewrite_in_progress"]:  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+            return bool(state["aof_enabled"])
+
+        if await settled():
+            await self._redis.bgrewriteaof()
+            await settled()
 
 
 def _key(tenant: str, name: str) -> str:
