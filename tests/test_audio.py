@@ -65,6 +65,17 @@ def test_bad_recordings_are_refused(data, message):
         decode_audio(data, 2)
 
 
+def test_a_glitch_is_stepped_over_but_much_damage_is_refused():
+    mp3, flac = files.audio(tone(20), "mp3", "libmp3lame"), files.audio(files.SPEECH, "flac", "flac")
+    assert len(decode_audio(mp3 + mp3, 60)) / 16000 == pytest.approx(40, abs=0.4)
+    assert len(decode_audio(mp3[:9000] + bytes(300) + mp3[9300:], 60)) / 16000 == pytest.approx(20, abs=0.4)
+    assert len(decode_audio(flac[:-9000], 60)) > 0.8 * len(files.SPEECH)
+    riddled = np.frombuffer(mp3, np.uint8).copy()
+    riddled[9000::50] = 0
+    with pytest.raises(InvalidRequest, match="damaged"):
+        decode_audio(riddled.tobytes(), 60)
+
+
 def test_a_playlist_cannot_make_us_open_a_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "private.wav").write_bytes(files.audio(tone(1)))

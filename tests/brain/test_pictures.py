@@ -94,6 +94,9 @@ def test_a_phone_video_is_turned_upright():
     assert np.abs(np.asarray(frame, int) - UPRIGHT).mean() < 3
 
 
-def test_a_recording_is_not_a_video():
+def test_bad_videos_are_refused():
+    unknown = files.video(numbered(3), 10, "mp4", "libx264", "yuv420p").replace(b"avc1", b"zzzz")
+    with pytest.raises(InvalidRequest, match="codec is unknown"):
+        decode_frames(unknown, frames_to_take)
     with pytest.raises(InvalidRequest, match="no video track"):
         decode_frames(files.audio(files.SPEECH), frames_to_take)

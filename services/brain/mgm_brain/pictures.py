@@ -50,6 +50,8 @@ def decode_frames(data: bytes, how_many: Callable[[int, float], int]) -> list[Im
         if not container.streams.video:
             raise InvalidRequest("The file has no video track. Send it as audio, or send a video.")
         stream = container.streams.video[0]
+        if stream.codec_context is None:
+            raise InvalidRequest("The video's codec is unknown. Export it as H.264.")
         if stream.width * stream.height > MAX_FRAME_PIXELS:
             raise InvalidRequest(f"The video's frames have over {MAX_FRAME_PIXELS:,} pixels. Scale it down.")
         packets = [

@@ -1,12 +1,14 @@
 """Transcription of any length: find the speech, cut it at pauses into Whisper's windows, and read each."""
 
 import asyncio
+import statistics
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import torch
 from transformers import StoppingCriteria, StoppingCriteriaList, WhisperForConditionalGeneration, WhisperProcessor
+from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import logging as transformers_logging
 
 from mgm_brain.worker import Worker
@@ -19,11 +21,17 @@ from mgm_protos.v1.common_pb2 import Transcript
 FILES = ("*.json", "merges.txt", "model.safetensors")
 
 _WINDOW_S = 30
+_SHORTEST_DETECTION_S = 3
 _MARGIN_MS = 200
 _GPU_BATCH_WINDOWS = 16
 _UNSPACED_LANGUAGES = ("zh", "ja", "yue", "th")
 # Left to itself, Whisper writes Traditional characters and little punctuation.
 _HINTS = {"zh": "以下是普通话的句子，用简体字书写。"}
+
+
+class _Heard(NamedTuple):
+    text: str
+    language: str
 
 
 class _Cancelled(StoppingCriteria):
@@ -42,7 +50,7 @@ class Whisper:
         try:
             self._processor: Any = WhisperProcessor.from_pretrained(folder)
             loaded: Any = WhisperForConditionalGeneration.from_pretrained(folder, dtype=dtype, output_loading_info=True)
-            self._languages = {token.strip("<|>"): id_ for token, id_ in loaded[0].generation_config.lang_to_id.items()}
+            self._languages = {id_: token.strip("<|>") for token, id_ in loaded[0].generation_config.lang_to_id.items()}
         except (OSError, ValueError, RuntimeError, AttributeError) as error:
             raise SetupError(f"--asr-model {name} is not a multilingual Whisper model. {error}") from None
         if missing := sorted(loaded[1]["missing_keys"]):
@@ -53,22 +61,22 @@ class Whisper:
         self._worker = Worker("whisper")
 
     async def transcribe(self, samples: Samples, language: str = "") -> Transcript:
-        if language and language not in self._languages:
+        if language and language not in self._languages.values():
             raise InvalidRequest(f"Whisper knows no language '{language}'. Give an ISO 639-1 code, like en or zh.")
         spans = await asyncio.to_thread(self._windows, samples)
         transcript = Transcript(language=language, duration_s=len(samples) / INPUT_RATE_HZ)
-        cancelled = _Cancelled()
+        cancelled, heard = _Cancelled(), list[_Heard]()
         try:
             for first in range(0, len(spans), self._batch_windows):
-                batch = spans[first : first + self._batch_windows]
-                clips = [samples[start:end] for start, end in batch]
-                texts, transcript.language = await self._worker.run(self._read, clips, transcript.language, cancelled)
-                for (start, end), text in zip(batch, texts, strict=True):
-                    transcript.segments.add(start_s=start / INPUT_RATE_HZ, end_s=end / INPUT_RATE_HZ, text=text.strip())
+                clips = [samples[start:end] for start, end in spans[first : first + self._batch_windows]]
+                heard += await self._worker.run(self._read, clips, language, heard[-1:], cancelled)
         finally:
             cancelled.event.set()
-        space = "" if transcript.language in _UNSPACED_LANGUAGES else " "
-        transcript.text = space.join(segment.text for segment in transcript.segments if segment.text)
+        for (start, end), (text, spoken) in zip(spans, heard, strict=True):
+            transcript.segments.add(start_s=start / INPUT_RATE_HZ, end_s=end / INPUT_RATE_HZ, text=text)
+            transcript.text += " " * bool(transcript.text and text and spoken not in _UNSPACED_LANGUAGES) + text
+        if heard:
+            transcript.language = statistics.mode(spoken for _, spoken in heard)
         return transcript
 
     def _windows(self, samples: Samples) -> list[tuple[int, int]]:
@@ -81,17 +89,28 @@ class Whisper:
                 windows.append((speech["start"], speech["end"]))
         return windows
 
-    def _read(self, clips: list[Samples], language: str, cancelled: _Cancelled) -> tuple[list[str], str]:
+    def _read(self, clips: list[Samples], language: str, before: list[_Heard], cancelled: _Cancelled) -> list[_Heard]:
+        """With no `language`, each window has its own. Told the wrong one, Whisper would translate."""
         model = self._model
         features = self._processor(clips, sampling_rate=INPUT_RATE_HZ, return_tensors="pt").input_features
         encoded = model.get_encoder()(features.to(model.device, model.dtype))
-        if not language:
-            detected = model.detect_language(encoder_outputs=encoded)[0]
-            language = next(code for code, id_ in self._languages.items() if id_ == detected)
+        languages = [heard.language for heard in before]
+        detected = [] if language else model.detect_language(encoder_outputs=encoded).tolist()
+        for index, clip in enumerate(clips):
+            too_short_to_tell = languages and len(clip) < _SHORTEST_DETECTION_S * INPUT_RATE_HZ
+            languages.append(language or (languages[-1] if too_short_to_tell else self._languages[detected[index]]))
+        languages = languages[len(before) :]
+        texts: dict[int, str] = {}
+        for spoken in set(languages):
+            rows = [index for index, other in enumerate(languages) if other == spoken]
+            texts |= zip(rows, self._decode(encoded.last_hidden_state[rows], spoken, cancelled), strict=True)
+        return [_Heard(texts[index].strip(), spoken) for index, spoken in enumerate(languages)]
+
+    def _decode(self, encoded: torch.Tensor, language: str, cancelled: _Cancelled) -> list[str]:
         hint = _HINTS.get(language)
-        hint_ids = self._processor.get_prompt_ids(hint, return_tensors="pt").to(model.device) if hint else None
-        ids = model.generate(
-            encoder_outputs=encoded,
+        hint_ids = self._processor.get_prompt_ids(hint, return_tensors="pt").to(encoded.device) if hint else None
+        ids = self._model.generate(
+            encoder_outputs=BaseModelOutput(cast(torch.FloatTensor, encoded)),
             language=language,
             task="transcribe",
             prompt_ids=hint_ids,
@@ -99,7 +118,7 @@ class Whisper:
             force_unique_generate_call=True,
         )
         heard = ids if hint_ids is None else ids[:, len(hint_ids) :]
-        return self._processor.batch_decode(heard, skip_special_tokens=True), language
+        return self._processor.batch_decode(heard, skip_special_tokens=True)
 
 
 def _speech_finder() -> Callable[[Samples], list[dict[str, int]]]:

@@ -13,8 +13,10 @@ from mgm_omni.speech import INPUT_RATE_HZ
 
 if TYPE_CHECKING:
     from av import AudioFrame
+    from av.container import InputContainer
 
 _BLOCK_SAMPLES = 1 << 16
+_FORGIVEN_PACKETS = 5
 _STANDARD_RATES_HZ = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000)
 
 
@@ -43,7 +45,9 @@ def decode_audio(data: bytes, max_s: float) -> Samples:
     with open_container(data, "audio", "WAV, MP3, FLAC, Ogg, M4A or WebM") as container:
         if not container.streams.audio:
             raise InvalidRequest("The file has no sound track. Send a recording.")
-        for block in _blocks(container.decode(audio=0)):
+        if container.streams.audio[0].codec_context is None:
+            raise InvalidRequest("The recording's codec is unknown. Export it as WAV or MP3.")
+        for block in _blocks(_frames(container)):
             blocks.append(block)
             count += len(block)
             if count > max_s * INPUT_RATE_HZ:
@@ -54,6 +58,21 @@ def decode_audio(data: bytes, max_s: float) -> Samples:
     if not np.isfinite(samples).all():
         raise InvalidRequest("The recording holds samples that are not numbers. Export it again.")
     return samples
+
+
+def _frames(container: "InputContainer") -> Iterator["AudioFrame"]:
+    """Step over a glitch, a cut-off end or the tags between joined files, as a player does."""
+    import av
+
+    packets = damaged = 0
+    for packet in container.demux(container.streams.audio[0]):
+        packets += 1
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            damaged += 1
+    if damaged > max(packets // 100, _FORGIVEN_PACKETS):
+        raise InvalidRequest(f"The recording is damaged in {damaged} of its {packets} packets. Export it again.")
 
 
 def _blocks(frames: Iterable["AudioFrame"]) -> Iterator[Samples]:
