@@ -10,9 +10,9 @@ def configure(settings: ModelSettings, gpu_dtype: torch.dtype = torch.bfloat16) 
     """Set torch up for this process, and return the device and precision that the settings ask for."""
     if settings.threads:
         torch.set_num_threads(settings.threads)
+    torch.backends.cudnn.allow_tf32 = False  # what is kept in fp32, like the pitch, needs all its bits
     device = _device(settings.device)
     if settings.exact or settings.dtype == "float32":
-        torch.backends.cudnn.allow_tf32 = False
         return device, torch.float32
     if settings.dtype != "auto":
         return device, getattr(torch, settings.dtype)

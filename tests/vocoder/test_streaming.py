@@ -6,6 +6,7 @@ import random
 import shutil
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -177,6 +178,20 @@ async def test_batches_hold_one_shape_and_the_most_urgent_go_first():
         results = await asyncio.gather(*(batcher.submit(job, shape, 1, deadline) for job, shape, deadline in jobs))
     assert results == [job for job, *_ in jobs]
     assert batches[1:] == [["soon", "late"], ["other"], ["offline"]]
+
+
+async def test_batches_grow_when_one_job_takes_most_of_the_budget(monkeypatch):
+    clock, sizes = SimpleNamespace(now_s=0.0), []
+    monkeypatch.setattr("mgm_vocoder.batcher.time", SimpleNamespace(monotonic=lambda: clock.now_s))
+
+    def run(jobs, checkpoint):
+        sizes.append(len(jobs))
+        clock.now_s += 0.06 + 0.004 * len(jobs)
+        return jobs
+
+    async with Batcher(run, batch_s=0.1, max_cost=100).running() as batcher:
+        await asyncio.gather(*(batcher.submit(job, None, 1, 0) for job in range(200)))
+    assert set(sizes[-6:-1]) <= {9, 10, 11}
 
 
 async def test_a_batch_that_nobody_wants_is_given_up():

@@ -78,8 +78,13 @@ class Batcher(Generic[Job, Result]):
                 if not entry.future.done():
                     entry.future.set_exception(error)
             return
-        cost_per_s = sum(entry.cost for entry in batch) / (time.monotonic() - started_s)
-        self._affordable_cost = (self._affordable_cost + cost_per_s * self._batch_s) / 2
+        self._adjust(sum(entry.cost for entry in batch), batch[0].cost, time.monotonic() - started_s)
         for entry, result in zip(batch, results, strict=True):
             if not entry.future.done():
                 entry.future.set_result(result)
+
+    def _adjust(self, cost: int, job_cost: int, took_s: float) -> None:
+        """After a quick batch, always try one job more: on a GPU, it may cost next to nothing."""
+        at_this_pace = cost * self._batch_s / took_s
+        quick = took_s < self._batch_s
+        self._affordable_cost = max(self._affordable_cost, at_this_pace, cost + job_cost) if quick else at_this_pace

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 MAX_PROMPT_TOKENS = 250
 CONTEXT_TOKENS = 50
-MAX_BATCH_TOKENS = 8000
+MAX_BATCH_TOKENS = 6400
 
 # A last hop also takes the tokens that the one before could only look at.
 _LONGEST_HOP_TOKENS = HOP_TOKENS[-1] + 2 * CHUNK_TOKENS
@@ -30,7 +30,7 @@ _WINDOW_SIZES = (
     HOP_TOKENS[0] * FRAMES_PER_TOKEN,
     *(tokens * FRAMES_PER_TOKEN + 2 * REACH_FRAMES for tokens in (*HOP_TOKENS, _LONGEST_HOP_TOKENS)),
 )
-_BATCH_SIZES = sizes_up_to(32)
+_BATCH_SIZES = sizes_up_to(16)
 
 
 class Shape(NamedTuple):

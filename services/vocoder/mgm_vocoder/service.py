@@ -29,6 +29,8 @@ class Backend(Protocol):
 
 
 class Vocoder(vocoder_pb2_grpc.VocoderServicer):
+    """A hop is never refused: its stream was admitted by the gateway, which sends one hop at a time."""
+
     def __init__(self, backend: Backend, max_requests: int) -> None:
         self._backend = backend
         self._admission = rpc.Admission(max_requests)
@@ -45,7 +47,7 @@ class Vocoder(vocoder_pb2_grpc.VocoderServicer):
 
     async def Render(self, request: RenderRequest, context: rpc.Context) -> RenderReply:
         check_fingerprint(request.voice.fingerprint, self._backend.fingerprint)
-        with self._admission.admit():
+        with self._admission.admit(begun=True):
             return await self._backend.render(request)
 
 

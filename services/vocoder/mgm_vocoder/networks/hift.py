@@ -62,7 +62,8 @@ class Snake(nn.Module):
 
     def forward(self, x_BCL: Tensor) -> Tensor:
         alpha_C1 = self.alpha[:, None]
-        return torch.addcdiv(x_BCL, torch.sin(alpha_C1 * x_BCL).square(), alpha_C1 + 1e-9)
+        tiny = 1e-7 if x_BCL.dtype == torch.float16 else 1e-9  # which is zero in fp16
+        return torch.addcdiv(x_BCL, torch.sin(alpha_C1 * x_BCL).square(), alpha_C1 + tiny)
 
 
 class Residual(nn.Module):
