@@ -24,14 +24,28 @@ Register = Callable[[grpc.aio.Server], None]
 MAX_MESSAGE_BYTES = 64 << 20
 SHUTDOWN_GRACE_S = 5
 _SECRET_KEY = "mgm-secret"
-_MESSAGE_SIZE = ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)
+_OPTIONS = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # A frozen process or a dead node closes no connection. Only an unanswered ping shows that it is gone.
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 500),
+]
 _ERROR_OF_CODE = {kind.grpc_code: kind for kind in OmniError.__subclasses__() if kind is not SetupError}
+
+
+def _pings(every_ms: int, patience_ms: int) -> list[tuple[str, int]]:
+    return [
+        ("grpc.keepalive_time_ms", every_ms),
+        ("grpc.keepalive_timeout_ms", patience_ms),
+        ("grpc.http2.ping_timeout_ms", patience_ms),
+    ]
 
 
 def connect(address: str) -> grpc.aio.Channel:
     """Open a channel that notices quickly when its server comes up or comes back."""
     options = [
-        _MESSAGE_SIZE,
+        *_OPTIONS,
+        *_pings(every_ms=1000, patience_ms=4000),
         ("grpc.enable_http_proxy", 0),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 200),
@@ -64,8 +78,9 @@ class Admission:
         self.active = 0
 
     @contextmanager
-    def admit(self) -> Iterator[None]:
-        if self.active >= self.limit:
+    def admit(self, *, begun: bool = False) -> Iterator[None]:
+        """Work for a stream that has `begun` is never refused."""
+        if self.active >= self.limit and not begun:
             raise Overloaded(f"The server is at its limit of {self.limit} requests. Try again shortly.")
         self.active += 1
         try:
@@ -115,7 +130,8 @@ class _Boundary(grpc.aio.ServerInterceptor):
 @asynccontextmanager
 async def serving(address: str, proto: FileDescriptor, register: Register, secret: str = "") -> AsyncIterator[None]:
     """Serve the services of `proto`, which `register` adds, for the length of the block."""
-    server = grpc.aio.server(interceptors=[_Boundary(secret)], options=[_MESSAGE_SIZE, ("grpc.so_reuseport", 0)])
+    options = [*_OPTIONS, *_pings(every_ms=30_000, patience_ms=30_000), ("grpc.so_reuseport", 0)]
+    server = grpc.aio.server(interceptors=[_Boundary(secret)], options=options)
     register(server)
     names = [service.full_name for service in proto.services_by_name.values()]
     status = health.aio.HealthServicer()

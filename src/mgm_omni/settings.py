@@ -35,6 +35,7 @@ class ServiceSettings:
     )
     service_secret: str = setting("", "secret that the gateway shows to the model services")
     exact: bool = setting(False, "do just what the authors' code does: fp32, their rules, none of our safeguards")
+    max_requests: int = setting(512, "requests that one replica works on at once", minimum=1)
     log_level: Literal["debug", "info", "warning", "error"] = setting("info", "least severe level to log")
 
     @property
@@ -60,7 +61,6 @@ class ModelSettings(ServiceSettings):
         "auto", "precision of the networks; auto takes 16 bits where the hardware has them"
     )
     threads: int = setting(0, "CPU threads for each model; 0 is one for each core", minimum=0)
-    max_requests: int = setting(512, "requests that one replica works on at once", minimum=1)
 
 
 @dataclass(frozen=True, kw_only=True)

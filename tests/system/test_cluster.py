@@ -2,6 +2,7 @@
 
 import queue
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -152,6 +153,37 @@ def test_killing_the_mouth_and_a_vocoder_in_mid_sentence_changes_nothing(api, sy
     revive(gateway, roles["vocoder"][0])
     assert tokens_of(events) == tokens_of(undisturbed)
     np.testing.assert_array_equal(wave_of(events), wave_of(undisturbed))
+
+
+def test_a_stream_leaves_a_frozen_mouth(api, system):
+    expected = tokens_of(speak(api, STORY[:400]))
+    servers.wait_until(lambda: is_idle(system[1]))
+    written = queue.Queue()
+    written.put(pb.SpeakRequest(start=pb.SpeakRequest.Start(speech=pb.SpeechOptions(seed=1))))
+    written.put(pb.SpeakRequest(text=STORY[:200]))
+    call = api.Speak(iter(written.get, None), metadata=KEY, timeout=120)
+    first = next(call)
+    (speaking,) = [mouth for mouth in system[1]["mouth"] if mouth.describe().active]
+    speaking.process.send_signal(signal.SIGSTOP)
+    try:
+        written.put(pb.SpeakRequest(text=STORY[200:400]))
+        written.put(None)
+        assert tokens_of([first, *call]) == expected
+    finally:
+        speaking.process.send_signal(signal.SIGCONT)
+    assert servers.wait_until(lambda: is_idle(system[1]))
+
+
+def test_requests_past_the_limit_get_429(system, redis_url):
+    peers = {f"{role}s": replicas[0].address for role, replicas in system[1].items()}
+    with servers.Server(
+        "gateway", redis_url=redis_url, service_secret="between-us", max_requests=1, **peers
+    ) as gateway:
+        servers.wait_until(gateway.is_ready)
+        url = f"{gateway.url}/v1/audio/speech"
+        with httpx.stream("POST", url, json={"input": STORY * 50}, timeout=60) as admitted:
+            refused = httpx.post(url, json={"input": "Hi"})
+    assert (admitted.status_code, refused.status_code, refused.headers["retry-after"]) == (200, 429, "1")
 
 
 def test_tokens_vocode_to_the_sound_that_they_made(api):

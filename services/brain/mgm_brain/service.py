@@ -45,25 +45,24 @@ class Brain(brain_pb2_grpc.BrainServicer):
         self, requests: AsyncIterator[GenerateRequest], context: rpc.Context
     ) -> AsyncIterator[GenerateReply]:
         start: GenerateRequest.Start = await read_start(requests)
+        files = await read_files(requests, media_of(start.conversation))  # a refusal in mid-upload can get lost
         if self.chat is None:
             raise InvalidRequest("This server only transcribes and speaks. To chat, start it with a --brain-model.")
         with self._admission.admit():
-            conversation = start.conversation
-            prompt = await self.chat.prompt(
-                conversation, await read_files(requests, media_of(conversation)), start.tenant
-            )
+            prompt = await self.chat.prompt(start.conversation, files, start.tenant)
+            del files
             async with aclosing(merged(self.chat.reply(start, prompt), ahead=_DELTAS_AHEAD)) as replies:
                 async for reply in replies:
                     yield reply
 
     async def Transcribe(self, requests: AsyncIterator[TranscribeRequest], context: rpc.Context) -> Transcript:
         recording: Recording = await read_start(requests)
+        (data,) = await read_files(requests, [recording.media])
         if self._whisper is None:
             raise InvalidRequest("This server does not transcribe. Start it with an --asr-model.")
         if recording.media.kind not in AUDIO_KINDS:
             raise InvalidRequest("The media to transcribe must be of kind KIND_AUDIO or KIND_PCM.")
         with self._admission.admit():
-            (data,) = await read_files(requests, [recording.media])
             samples = await asyncio.to_thread(File(recording.media.kind, data).samples, MAX_TRANSCRIPTION_S)
             return await self._whisper.transcribe(samples, recording.language)
 

@@ -16,6 +16,7 @@ from mgm_gateway.speech import Speech, Text
 from mgm_gateway.storage import Storage
 from mgm_gateway.voices import Voices
 from mgm_omni.errors import InvalidRequest, Unavailable
+from mgm_omni.rpc import Admission
 from mgm_omni.streams import merged
 from mgm_protos.v1.brain_pb2 import GenerateRequest
 from mgm_protos.v1.brain_pb2_grpc import BrainStub
@@ -45,22 +46,30 @@ class Gateway:
         self.pools: Sequence[Pool[Any]] = (self.brains, self.mouths, self.vocoders)
         self.metrics = Metrics(self.pools)
         self.storage = Storage(redis)
+        self._admission = Admission(settings.max_requests)
         self._brain = Brains(self.brains)
         self.voices = Voices(settings, self.storage, self._brain, self.vocoders)
 
     def chat(self, tenant: str, start: ChatRequest.Start, files: list[bytes]) -> Events:
-        return self.metrics.observed("chat", self._chat(tenant, start, files))
+        return self._admitted("chat", self._chat(tenant, start, files))
 
     def speak(self, tenant: str, start: SpeakRequest.Start, deltas: AsyncIterator[str] | None = None) -> Events:
         """Speak the text of `start` or, if it has none, the deltas."""
-        return self.metrics.observed("speak", self._speak(tenant, start, deltas))
+        return self._admitted("speak", self._speak(tenant, start, deltas))
 
     def vocode(self, tenant: str, request: VocodeRequest) -> Events:
-        return self.metrics.observed("vocode", self._vocode(tenant, request))
+        return self._admitted("vocode", self._vocode(tenant, request))
 
     async def transcribe(self, recording: Recording, file: bytes) -> Transcript:
         checks.check_media(recording.media)
-        return await self._brain.transcribe(recording, file)
+        with self._admission.admit():
+            return await self._brain.transcribe(recording, file)
+
+    async def _admitted(self, kind: str, events: Events) -> Events:
+        with self._admission.admit():
+            async with aclosing(self.metrics.observed(kind, events)) as observed:
+                async for event in observed:
+                    yield event
 
     async def _chat(self, tenant: str, start: ChatRequest.Start, files: list[bytes]) -> Events:
         checks.check_conversation(start.conversation)

@@ -77,7 +77,8 @@ class Pool(Generic[Stub]):
             error = rpc.error_from(failure)
             if isinstance(error, Unavailable):
                 log.warning("The %s at %s failed a call: %s", self.role, replica.address, error)
-                replica.info = None
+                if failure.code() == grpc.StatusCode.UNAVAILABLE:
+                    replica.info = None
                 raise Unavailable(f"The {self.role} went away. Try again shortly.") from None
             raise error from None
         finally:

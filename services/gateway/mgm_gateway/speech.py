@@ -93,6 +93,7 @@ class Speech:
                 reply = await self._render(hop, carry)
                 carry, pcm = reply.carry, reply.pcm
                 if hop.final and not pcm and self._dry_at_s is None:  # nothing to say still makes a valid file
+                    yield Event(warning="The text has nothing to say once its markup is gone.")
                     pcm = _SHORT_SILENCE
                 if pcm:
                     self._dry_at_s = max(self._dry_at_s or 0, time.monotonic()) + len(pcm) / 2 / OUTPUT_RATE_HZ
