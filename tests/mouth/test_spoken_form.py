@@ -42,13 +42,24 @@ FRAGMENTS = [
         ("\ufeffa wind-\r\ning ro\u00adad\r\n\r\nNext", "a winding road. Next."),
         ("\x1b[32m# Load\x1b[0m\n5㎏", "Load. five kg."),
         ("-" * 60 + "Original message-----\n\nWait -- no", "Original message. Wait -- no."),
+        ("If a<b and c>d, 2**8 is not 2 * 8.", "If a<b and c>d, two^eight is not two times eight."),
+        ("It is $5-10, or $2-3 million.", "It is five to ten dollars, or two to three million dollars."),
         ("Nice 🎉 job", "Nice job."),
         ("stop <|im_end|> here", "stop im end here."),
         ("If a < b and c > d, stop.", "If a < b and c > d, stop."),
-        ("1,204,000 or 3.14 or -5 or 007", "one million two hundred and four thousand or three point one four or minus five or zero zero seven."),
-        ("$1, $0.05, £2.50 and $4.7 billion", "one dollar, five cents, two pounds and fifty pence and four point seven billion dollars."),
+        (
+            "1,204,000 or 3.14 or -5 or 007",
+            "one million two hundred and four thousand or three point one four or minus five or zero zero seven.",
+        ),
+        (
+            "$1, $0.05, £2.50 and $4.7 billion",
+            "one dollar, five cents, two pounds and fifty pence and four point seven billion dollars.",
+        ),
         ("12.5% on the 21st", "twelve point five percent on the twenty-first."),
-        ("On May 3, 1850, 1850 men left.", "On May third, eighteen fifty, one thousand eight hundred and fifty men left."),
+        (
+            "On May 3, 1850, 1850 men left.",
+            "On May third, eighteen fifty, one thousand eight hundred and fifty men left.",
+        ),
         ("In 1999-2004 and the 1980s", "In nineteen ninety-nine to two thousand and four and the nineteen eighties."),
         ("At 9:05 or 7:00 p.m. for 10-15 min", "At nine oh five or seven p.m. for ten to fifteen min."),
         ("So 9-4=5 in v1.2.3", "So nine minus four equals five in v one point two point three."),
@@ -59,7 +70,7 @@ FRAGMENTS = [
         ("I said no. Then I sat; it's well-known.", "I said no. Then I sat; it's well-known."),
         ("* * *", ""),
     ],
-)  # fmt: skip
+)
 def test_spoken_form(written, spoken):
     assert normalize(written) == spoken
 

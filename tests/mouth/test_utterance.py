@@ -110,6 +110,12 @@ async def test_a_chunk_with_no_speech_is_a_failure(speaker):
         await speak(replace(speaker, engine=Scripted(lambda _: EOS)), "Hi")
 
 
+async def test_stray_marks_after_a_chunk_make_no_chunk(speaker):
+    actor = Actor(speaker)
+    await speak(actor.speaker, SENTENCE * 3 + ":) }")
+    assert len(actor.tries) == 1
+
+
 async def test_text_with_nothing_to_say_ends_cleanly(speaker):
     assert await speak(speaker, "** 🎉 ...") == ([], [])
 
@@ -189,6 +195,14 @@ async def test_a_log_is_resumed_only_with_the_same_model_and_text(accepting):
 async def test_speech_goes_on_without_redis(accepting, tmp_path):
     async with connect_redis(f"unix://{tmp_path}/absent") as absent:
         assert await speak(replace(accepting, redis=absent), TEXT, epoch=1) == await speak(accepting, TEXT)
+
+
+async def test_a_resumption_that_the_log_does_not_cover_is_reported(accepting):
+    async def reported(utterance_id):
+        _, warnings = await speak(accepting, TEXT, utterance_id=utterance_id, epoch=1, tokens_received=78)
+        return sum("lost or repeated" in warning for warning in warnings)
+
+    assert [await reported(await interrupted(accepting, hop_count)) for hop_count in (2, 1)] == [0, 1]
 
 
 async def test_the_log_catches_up_after_redis_loses_it(accepting):

@@ -13,7 +13,7 @@ from phonemizer.backend.espeak.wrapper import EspeakWrapper
 
 from mgm_mouth.script import spoken_spans
 from mgm_mouth.settings import MouthSettings
-from mgm_mouth.spoken import Span
+from mgm_mouth.spoken import Span, is_sayable
 from mgm_omni import piper
 from mgm_omni.errors import InvalidRequest
 from mgm_omni.settings import LITE
@@ -52,7 +52,7 @@ class LiteSpeaker:
         yield Hop(final=True)
 
     def _phoneme_ids(self, text: str) -> list[int]:
-        if not any(map(str.isalnum, text)):
+        if not is_sayable(text):
             return []
         pieces = _MARKS.split(re.sub(r"[\"“”()]", "", re.sub("—|–|--", ", ", text.replace("…", "."))))
         pieces[::2] = [" " + "".join(self._espeak.phonemize([words], strip=True)) for words in pieces[::2]]

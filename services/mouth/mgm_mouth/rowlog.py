@@ -102,9 +102,14 @@ class RowLog:
         self.position = position
         del self._data[self._offset :]
 
+    @property
+    def has_news(self) -> bool:
+        """Whether rows were sampled, and not replayed, since the last commit."""
+        return self._committed < len(self._data)
+
     async def commit(self) -> None:
         """Store the rows so far. If Redis is slow or away, return anyway and let the log catch up."""
-        if self._committed < len(self._data):
+        if self.has_news:
             keeping_up = self._caught_up.is_set()
             self._committed = len(self._data)
             self._caught_up.clear()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mgm_mouth.rules import Rules
-from mgm_mouth.spoken import Span, SpokenForm
+from mgm_mouth.spoken import Span, SpokenForm, is_sayable
 from mgm_omni.tokenizer import Tokenizer
 
 # Qwen's tokenizer never merges across these places.
@@ -18,7 +18,7 @@ class Unit(NamedTuple):
 
     ids: list[int]
     ends_sentence: bool
-    # Dropped at the start of a chunk.
+    # Dropped at the start of a chunk, so that no chunk is only marks.
     blank: bool
     # How many characters of the written text are covered so far.
     written: int
@@ -35,7 +35,7 @@ async def spoken_spans(deltas: AsyncIterator[str]) -> AsyncIterator[Span]:
 
 async def spoken_units(deltas: AsyncIterator[str], tokenizer: Tokenizer) -> AsyncIterator[Unit]:
     async for span in spoken_spans(deltas):
-        yield Unit(tokenizer.encode(span.text), span.ends_sentence, False, span.written)
+        yield Unit(tokenizer.encode(span.text), span.ends_sentence, not is_sayable(span.text), span.written)
 
 
 async def exact_units(deltas: AsyncIterator[str], tokenizer: Tokenizer) -> AsyncIterator[Unit]:

@@ -69,7 +69,7 @@ class Mouth(mouth_pb2_grpc.MouthServicer):
         start: SpeakRequest.Start = await read_start(requests)
         check_fingerprint(start.fingerprint, self._speaker.describe().fingerprint)
         inbox, to_skip = _Inbox(), start.tokens_received
-        with self._admission.admit():
+        with self._admission.admit(begun=start.tokens_received > 0):
             async with background(inbox.fill(requests)), aclosing(self._speaker.speak(start, inbox.text())) as hops:
                 async for hop in hops:
                     skipped = min(to_skip, len(hop.tokens))

@@ -27,6 +27,7 @@ from mgm_protos.v1.mouth_pb2 import Hop, SpeakRequest
 FILES = ("config.json", "generation_config.json", "model*.safetensors*", *tokenizer.FILES)
 
 _TEMPERATURE = 0.3
+_LOG_FELL_SHORT = "The stream moved to another server while Redis was away. Words here may be lost or repeated."
 _LONG_TRANSCRIPT = "The voice's transcript is too long for its clip, so it was cut. Check that the two match."
 
 
@@ -62,8 +63,14 @@ class SpeechLMSpeaker:
         async with RowLog(self.redis, start.utterance_id, start.epoch, header, lanes.count).opened() as log:
             utterance = Utterance(request, script, log, self.engine, self.row_format, self.rules)
             utterance.warnings += [_LONG_TRANSCRIPT] * prompt.transcript_was_cut
+            made, resampled = 0, False
             async with aclosing(utterance.speech()) as speech:
                 async for tokens, final in _in_hops(speech):
+                    made += len(tokens)
+                    resampled |= log.has_news and made <= start.tokens_received and not final
+                    if resampled and (made > start.tokens_received or final):
+                        utterance.warnings.append(_LOG_FELL_SHORT)
+                        resampled = False
                     await log.commit()
                     warnings, utterance.warnings = utterance.warnings, []
                     yield Hop(tokens=tokens, final=final, characters_done=script.characters_read, warnings=warnings)

@@ -26,7 +26,9 @@ _ABBREVIATION = re.compile(rf"(?<![\w.])({'|'.join(map(re.escape, _ABBREVIATIONS
 _NO_SENTENCE_END = re.compile(r"(?<![\w'’])([A-HJ-Z]|St|Mt|Jr|Sr|Fig|Gen|Rev|Capt|approx|cf)\.$")
 _SENTENCE_END = re.compile(r"([.!?;…]|(?P<wide>[。！？；]))[\"'”’)」』）》]*$")
 _PAUSE = re.compile(r"[.!?;:,…。！？；：，、—][\"'”’)」』）》]*$")
-_TAKES_NEXT_WORD = re.compile(rf"[$€£¥][\d,.]*\d (?:{numbers.SCALE_WORDS})\b|\d:00 (?i:[ap]\.?m\b)|\d (?:%|[{HANZI}])")
+_TAKES_NEXT_WORD = re.compile(
+    rf"[$€£¥][\d,.–-]*\d (?:{numbers.SCALE_WORDS})\b|\d:00 (?i:[ap]\.?m\b)|\d (?:%|[{HANZI}])"
+)
 _HAS_HANZI = re.compile(f"[{HANZI}]")
 _SPACE_BETWEEN_HANZI = re.compile(f"(?<=[{HANZI}]) (?=[{HANZI}])")
 _LONGEST_TAG_WORDS = 12
@@ -77,14 +79,20 @@ def normalize(text: str) -> str:
     return "".join(span.text for span in SpokenForm().feed(text, last=True))
 
 
+def is_sayable(text: str) -> bool:
+    return any(character.isalnum() for character in text)
+
+
 def _read(word: Word, words: Words, state: _State) -> tuple[list[Span], _State, int]:
     """Return what is said for the next word, the state after it, and how many words that used."""
     text, state = _outside_reasoning(markup.UNSEEN.sub("", word.text), state)
     if "\n" in word.gap:
         text, state = _start_line(text, word.gap, state)
+    elif text == "*" and state.last_word[-1:].isdigit():
+        text = "×"
     text, used = _with_what_belongs(text, words)
     plain = " ".join(markup.strip_marks(text).split())
-    if not plain or (state.last is None and not _is_sayable(plain)):
+    if not plain or (state.last is None and not is_sayable(plain)):
         return [], state, used
 
     spans = _closing(state) if state.pause_due else []
@@ -124,7 +132,7 @@ def _with_what_belongs(text: str, words: Words) -> tuple[str, int]:
     joined, used = text, 1
     while markup.UNCLOSED.search(joined) and used < _LONGEST_TAG_WORDS and (following := words.peek(used)):
         joined, used = f"{joined} {following.text}", used + 1
-    if used > 1 and not markup.UNCLOSED.search(joined):
+    if used > 1 and not markup.UNCLOSED.search(joined) and re.search("[>)]", joined[len(text) :]):
         return joined, used
     if re.search(r"[a-z]-$", text) and (following := words.peek(1)) and following.gap == "\n":
         return (text[:-1] + following.text, 2) if following.text[0].islower() else (text, 1)
@@ -164,10 +172,6 @@ def _closing(state: _State) -> list[Span]:
     if last is None or last.ends_sentence or _PAUSE.search(last.text):
         return []
     return [Span((CHINESE if state.leaning > 0 else ENGLISH).full_stop, True, last.written)]
-
-
-def _is_sayable(text: str) -> bool:
-    return any(character.isalnum() for character in text)
 
 
 def _is_wide(character: str) -> bool:

@@ -14,7 +14,7 @@ REASONING_OPEN, REASONING_CLOSE = "<think>", "</think>"
 
 _TAGS = "[abipsu]|br|code|del|div|em|h[1-6r]|img|li|mark|[ou]l|pre|small|span|strong|su[bp]|table|t[dhr]"
 # The start of a tag or a link target that goes on in the next word.
-UNCLOSED = re.compile(rf"<({_TAGS})( [^<>]*)?$|\]\((?=\S*[/.])(?:[^()]|\([^()]*\))*$")
+UNCLOSED = re.compile(rf"<({_TAGS})( [\w-]+=[^<>]*)?$|\]\((?=\S*[/.])(?:[^()]|\([^()]*\))*$")
 
 _REWRITES = [
     (re.compile(pattern), replacement)
@@ -22,10 +22,11 @@ _REWRITES = [
         (r"\]\((?:[^()]|\([^()]*\))*\)", ""),  # link target
         (r"\[\^\w+\]", ""),  # footnote
         (r"!?\[|\]", ""),
-        (rf"</?({_TAGS})( [^<>]*)?/?>", " "),
+        (rf"</?({_TAGS})( [\w-]+=[^<>]*)? ?/?>", " "),
         (r"<\|(\w+)\|>", r" \1 "),  # a typed control token
         (r"^[|:-]{3,}$|^:?-{3,}|-{3,}:?$|={3,}", " "),  # rule
         (r"\\(?=[^\w\s])", ""),  # escape
+        (r"(?<=\d)\*\*(?=\d)", "^"),
         (r"(?<=\d)\*(?=\d)", "×"),
         (r"[*`]|~~", ""),
         (r"[_|]", " "),

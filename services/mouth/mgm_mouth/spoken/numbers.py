@@ -11,6 +11,7 @@ Reader = Callable[[re.Match[str], Language], str]
 SCALE_WORDS = "thousand|million|billion|trillion"
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
+_SCALE = rf"(?: ?((?:{SCALE_WORDS}|bn|[kKmMB])\b|[万亿]+))?"
 _YEAR = r"(?:1[1-9]|20)\d\d"
 _ALONE = r"(?![\d%]|[.,]\d)"
 _CLOSERS = r"[.,;:!?)\"'”’]*$"
@@ -51,8 +52,13 @@ _RULES: list[tuple[Language | None, str, Reader]] = [
     (None, r"([01]?\d|2[0-4]):([0-5]\d)(?![\d:])", lambda m, say: say.time(int(m[1]), int(m[2]))),
     (
         None,
-        rf"([$€£¥])({_NUMBER}|\.\d+) ?((?:{SCALE_WORDS}|bn|[kKmMB])\b|[万亿]*)",
-        lambda m, say: say.money(m[1], m[2], m[3]),
+        rf"([$€£¥])({_NUMBER})[-–]\1?({_NUMBER}){_SCALE}",
+        lambda m, say: _range(say.number(m[2]), say.money(m[1], m[3], m[4] or ""), say),
+    ),
+    (
+        None,
+        rf"([$€£¥])({_NUMBER}|\.\d+){_SCALE}",
+        lambda m, say: say.money(m[1], m[2], m[3] or ""),
     ),
     (ENGLISH, rf"({_YEAR})[-–]({_YEAR}){_ALONE}", lambda m, say: _range(say.year(m[1]), say.year(m[2]), say)),
     (None, r"\d+(?:-\d+){2,}|(?:\d{3}-\d{4}|0\d{2,3}-\d{7,8})(?!\d)", _in_groups),
