@@ -4,7 +4,6 @@ import pytest
 import torch
 from hypothesis import settings
 
-
 from tests import checkpoints
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -16,11 +16,11 @@ _AUTO = {
     "asr_model": ("openai/whisper-large-v3-turbo", "openai/whisper-base"),
 }
 _SETTINGS_OF_ROLE = {"brain": ("brain_model", "asr_model"), "mouth": ("speech_model",), "vocoder": ("speech_model",)}
-# About 28 GiB of weights, and 15% of the card for each of two KV caches.
-_RELEASED_MODELS_BYTES = 44 << 30
+# An estimate: 25 GiB of weights, 8 GiB of graphs and workspace, and 15% of the card for each of two KV caches.
+_RELEASED_MODELS_BYTES = 47 << 30
 
 
-def choose(environment: options.Environment, roles: Collection[str]) -> options.Environment:
+def choose(environment: options.Environment, roles: Collection[str], *, quiet: bool = False) -> options.Environment:
     """Settle the models of these roles, and say which they are."""
     values = vars(options.read(BrainSettings, environment)) | vars(options.read(MouthSettings, environment))
     names = dict.fromkeys(name for role in roles for name in _SETTINGS_OF_ROLE.get(role, ()))
@@ -28,7 +28,8 @@ def choose(environment: options.Environment, roles: Collection[str]) -> options.
     if undecided := [name for name in chosen if chosen[name] == "auto"]:
         fits = _gpu_bytes(values["device"]) >= _RELEASED_MODELS_BYTES
         chosen |= {name: _AUTO[name][0 if fits else 1] for name in undecided}
-    if shown := [f"{name.removesuffix('_model')} {model}" for name, model in chosen.items() if model != NONE]:
+    shown = [f"{name.removesuffix('_model')} {model}" for name, model in chosen.items() if model != NONE]
+    if shown and not quiet:
         print(f"Models: {', '.join(shown)}", file=sys.stderr)
     return environment | options.variables(**chosen)
 

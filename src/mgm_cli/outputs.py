@@ -1,6 +1,7 @@
 """Files that a command writes. An existing file is replaced only by a complete one."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -17,8 +18,13 @@ _WARNINGS_SHOWN = 3
 def check_writable(path: Path) -> None:
     if path.is_dir():
         raise InvalidRequest(f"{path} is a folder. Name a file to write.")
-    if not os.access(path.resolve().parent, os.W_OK):
+    if not _is_special(path) and not os.access(path.resolve().parent, os.W_OK):
         raise InvalidRequest(f"Cannot write in the folder of {path}. Create it, or name another.")
+
+
+def _is_special(path: Path) -> bool:
+    """A pipe or a device is written to, never replaced."""
+    return path.exists() and not path.is_file()
 
 
 def audio_format(path: Path) -> FormatName:
@@ -39,11 +45,16 @@ def unused_name(path: Path) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A new file grows in place, and an existing one beside it. If the block fails, what it wrote is kept aside."""
+    if _is_special(path):
+        with path.open("wb") as file:
+            yield file
+        return
     path = path.resolve()
     partial = unused_name(path.with_stem(f"{path.stem}.partial"))
     target = partial if path.exists() else path
     with target.open("xb") as file:
         try:
+            shutil.copymode(path, target)
             yield file
         except BaseException:
             if file.seek(0, os.SEEK_END):

@@ -35,6 +35,13 @@ def run_service(role: str, environment: Mapping[str, str], on_ready: Callable[[]
         asyncio.run(serve())
     except ModuleNotFoundError as error:
         raise SetupError(f"The {role} needs {error.name}. Install mgm-omni[{role}], or mgm-omni[lite].") from None
+    except RuntimeError as error:
+        if "out of memory" not in str(error):
+            raise
+        raise SetupError(
+            f"The {role} does not fit in the GPU's memory. Lower --kv-rows, take a smaller model, or give the "
+            "services different GPUs with --device."
+        ) from None
 
 
 def _run_as_child(role: str) -> None:

@@ -29,7 +29,7 @@ def locate(model: str, patterns: Sequence[str]) -> Path:
         """Shows no bar for files that are already here."""
 
         def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **options | {"delay": 2})
+            super().__init__(*args, **options | {"delay": 2})  # type: ignore[no-untyped-call]
 
     try:
         return Path(snapshot_download(model, allow_patterns=list(patterns), tqdm_class=SlowOnly))

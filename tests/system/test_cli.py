@@ -33,7 +33,9 @@ def test_the_readmes_command_answers_a_spoken_question_about_a_picture(cli, lite
 
 def test_speak_then_vocode(cli, lite):
     Path("story.md").write_bytes("\ufeff# Notes\r\n\r\nWe sold **25** apples.".encode())
-    cli("speak", "-i", "story.md", "-o", "story.flac", "--tokens", "tokens.json")
+    Path("story.flac").touch(0o600)
+    Path("tokens.json").write_text(cli("speak", "-i", "story.md", "-o", "story.flac", "--tokens", "/dev/stdout"))
+    assert Path("story.flac").stat().st_mode & 0o777 == 0o600
     cli("vocode", "tokens.json", "-o", "again.flac", "--url", f"{lite.url}/v1")
     assert Path("again.flac").read_bytes() == Path("story.flac").read_bytes()
     assert error_rate("Notes. We sold twenty-five apples.", cli("transcribe", "story.flac", "--url", lite.url)) == 0
@@ -58,6 +60,7 @@ def test_voices_outlive_the_command_that_added_them(cli):
     assert "guide\tstored" in cli("voices", "list")
     cli("voices", "remove", "guide")
     assert "guide" not in cli("voices", "list")
+    assert not any(b"We followed" in path.read_bytes() for path in Path("data").rglob("*") if path.is_file())
 
 
 async def test_commands_share_the_local_redis_and_the_last_one_stops_it(tmp_path):

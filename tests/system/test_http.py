@@ -1,5 +1,6 @@
 """The `lite` stack through OpenAI's own SDK, with Whisper as the judge of its speech."""
 
+import asyncio
 import base64
 import io
 import json
@@ -146,6 +147,18 @@ def test_a_stock_clip_says_its_transcript(sdk, name):
     assert error_rate(clips.stock_voice(name).transcript, heard, name[:2]) <= 0.1
 
 
+def test_a_change_of_language_is_not_translated(sdk):
+    heard = hear(sdk, files.audio(np.concatenate([files.SPEECH, np.zeros(480_000), clips.stock_samples("zh-male")])))
+    assert heard.startswith("We followed the river")
+    assert "一个下午" in heard
+
+
+async def test_a_burst_of_requests_waits_for_redis(lite):
+    async with httpx.AsyncClient(base_url=lite.url, limits=httpx.Limits(max_connections=200), timeout=60) as client:
+        responses = await asyncio.gather(*(client.get("/v1/audio/voices") for _ in range(200)))
+    assert {response.status_code for response in responses} == {200}
+
+
 def test_quiet_speech_is_heard_and_silence_is_not(sdk):
     assert hear(sdk, files.audio(files.SPEECH[:40000] / 100)).startswith("We followed the river")
     assert hear(sdk, files.audio(np.zeros(48000))) == ""
@@ -196,12 +209,22 @@ def user(*parts):
         ("chat/completions", user(text("word " * 9000)) | {"stream": True, "audio": {}}, 400, "context of 8,192"),
         ("chat/completions", user({"type": "file"}), 400, "`messages.0.content.0.type`"),
         ("chat/completions", user({"type": "input_audio", "input_audio": {"data": "?"}}), 400, "base64"),
-        ("chat/completions", user({"type": "audio_url", "audio_url": {"url": data_url(files.audio(np.zeros(9000)))}}), 400, "silent"),
-        ("chat/completions", user({"type": "image_url", "image_url": {"url": f"file://{__file__}"}}), 400, "--media-hosts"),
+        (
+            "chat/completions",
+            user({"type": "audio_url", "audio_url": {"url": data_url(files.audio(np.zeros(9000)))}}),
+            400,
+            "silent",
+        ),
+        (
+            "chat/completions",
+            user({"type": "image_url", "image_url": {"url": f"file://{__file__}"}}),
+            400,
+            "--media-hosts",
+        ),
         ("nothing", {}, 404, "Not Found"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
-)  # fmt: skip
+)
 def test_bad_requests_name_their_cause(http, path, body, status, cause):
     response = http.post(f"/v1/{path}", content=json.dumps(body))
     assert response.status_code == status

@@ -44,7 +44,7 @@ class _Report:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    report, environment = _Report(), models.choose(options.environment(arguments), MODEL_ROLES)
+    report, environment = _Report(), models.choose(options.environment(arguments), MODEL_ROLES, quiet=True)
     _check_machine(report, environment)
     lite = environment[options.variable("speech_model")] == LITE
     trials: dict[str, Trial] = {}

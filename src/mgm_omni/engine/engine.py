@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import shutil
 import time
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -46,8 +48,10 @@ class Engine:
         self.pool = PagePool(pages_for(kv_rows))
         self.context_rows = min(model_rows, self.pool.size * PAGE_ROWS)
         self.runner = Runner(network, Sampler(rules), self.pool.size, device, dtype)
-        if on_gpu:
+        if on_gpu and any(map(shutil.which, [os.environ.get("CC", "gcc"), "clang"])):
             self.runner.use_decode_kernel(settings.max_batch, self.context_rows)
+        elif on_gpu:
+            log.warning("Decoding will be slow, because its GPU kernel is built with a C compiler. Install gcc.")
         self._scheduler = Scheduler(self.pool, settings.max_batch, settings.prefill_rows or (2048 if on_gpu else 256))
         self._waiting: dict[Sequence, asyncio.Future[Row]] = {}
         self._changed = asyncio.Event()
