@@ -155,5 +155,5 @@ class Utterance:
         self._sequence = self._opened.enter_context(self._engine.open(sequence))
 
     def _quote(self, chunk: Chunk) -> str:
-        text = self._format.tokenizer.decode(chunk.ids).strip()
+        text = " ".join(self._format.tokenizer.decode(chunk.ids).split())
         return f'"{text[:_QUOTED_CHARACTERS]}{"…" * (len(text) > _QUOTED_CHARACTERS)}"'

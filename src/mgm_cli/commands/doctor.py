@@ -3,6 +3,7 @@
 import argparse
 import io
 import platform
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -103,7 +104,8 @@ def _compare_with_exact(report: _Report, environment: options.Environment, ours:
     with report.trying("--exact"), connect_locally(exact, MODEL_ROLES) as client:
         for language, theirs in _check_long_texts(report, client, list(ours), ", exact").items():
             finding = f"{ours[language].error:.1%} error by default, {theirs.error:.1%} with --exact"
-            report.check(ours[language].error <= theirs.error + _WORST_LOSS_TO_EXACT, _LANGUAGES[language], finding)
+            allowed = min(theirs.error + _WORST_LOSS_TO_EXACT, _WORST_ERROR)
+            report.check(ours[language].error <= allowed, _LANGUAGES[language], finding)
 
 
 def _check_brain(report: _Report, client: Client, sentence: Trial | None) -> None:
@@ -123,4 +125,8 @@ def _check_answer(report: _Report, client: Client, name: str, media: Json, quest
             "POST", "/v1/chat/completions", json={"messages": [message], "temperature": 0, "max_tokens": 40}
         )
         answer = " ".join(reply["choices"][0]["message"]["content"].split())
-        report.check(word in answer.lower(), name, f'"{question}" "{answer}" ({time.monotonic() - started_s:.1f} s)')
+        report.check(
+            word in re.findall("[a-z]+", answer.lower()),
+            name,
+            f'"{question}" "{answer}" ({time.monotonic() - started_s:.1f} s)',
+        )
