@@ -19,6 +19,8 @@ def main() -> None:
         importlib.import_module(f"mgm_cli.commands.{arguments.command}").run(arguments)
     except OmniError as error:
         sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: This command needs {error.name}. Install mgm-omni[lite], which has everything.")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
