@@ -1,5 +1,6 @@
 """Audio files and PCM as mono float samples."""
 
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -41,23 +42,20 @@ def to_pcm16(samples: Samples) -> bytes:
 
 def decode_audio(data: bytes, max_s: float) -> Samples:
     """Decode a file's first sound track to mono at 16 kHz, giving up as soon as it passes `max_s`."""
-    blocks, count = [], 0
+    samples = array("f")  # grows in place, where joining blocks would need the memory twice
     with open_container(data, "audio", "WAV, MP3, FLAC, Ogg, M4A or WebM") as container:
         if not container.streams.audio:
             raise InvalidRequest("The file has no sound track. Send a recording.")
         if container.streams.audio[0].codec_context is None:
             raise InvalidRequest("The recording's codec is unknown. Export it as WAV or MP3.")
         for block in _blocks(_frames(container)):
-            blocks.append(block)
-            count += len(block)
-            if count > max_s * INPUT_RATE_HZ:
-                raise AudioTooLong(f"The recording is longer than the limit of {max_s:g} s. Send a shorter one.")
-    if not count:
+            if not np.isfinite(block).all():
+                raise InvalidRequest("The recording holds samples that are not numbers. Export it again.")
+            samples.frombytes(block.tobytes())
+            check_duration(len(samples), max_s)
+    if not samples:
         raise InvalidRequest("The recording is empty. Send one that holds sound.")
-    samples = np.concatenate(blocks)
-    if not np.isfinite(samples).all():
-        raise InvalidRequest("The recording holds samples that are not numbers. Export it again.")
-    return samples
+    return np.frombuffer(samples, np.float32)
 
 
 def _frames(container: "InputContainer") -> Iterator["AudioFrame"]:
