@@ -9,11 +9,12 @@ import time
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
 
 from mgm_cli.client import Client, media_part
 from mgm_cli.trial import speak_and_listen
-from tests import servers
+from tests import files, servers
 
 STORY = (Path(__file__).parent / "story.txt").read_text()
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -30,6 +31,12 @@ def first_audio_ms(http: httpx.Client, text: str, response_format: str) -> float
 def peak_rss_mb(process: psutil.Process) -> float:
     status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
     return int(status["VmHWM"].split()[0]) * 1024 / 1e6
+
+
+def print_peak_memory(when: str, stack: servers.Server) -> None:
+    parent = psutil.Process(stack.process.pid)
+    peaks = [peak_rss_mb(process) for process in [parent, *parent.children()]]
+    print(f"peak memory {when}: {sum(peaks):.0f} MB = {' + '.join(f'{peak:.0f}' for peak in peaks)}")
 
 
 def main() -> None:
@@ -61,9 +68,9 @@ def main() -> None:
                     firsts.setdefault(field, time.monotonic() - started_s)
             print(f"{name}: first text after {firsts['transcript']:.2f} s, first audio after {firsts['data']:.2f} s")
 
-        parent = psutil.Process(stack.process.pid)
-        peaks = [peak_rss_mb(process) for process in [parent, *parent.children()]]
-        print(f"peak memory: {sum(peaks):.0f} MB = {' + '.join(f'{peak:.0f}' for peak in peaks)}")
+        print_peak_memory("so far", stack)
+        client.transcribe(files.audio(np.pad(files.SPEECH, (0, 75 * 60 * 16000))))
+        print_peak_memory("after a 75-minute WAV", stack)
 
 
 if __name__ == "__main__":

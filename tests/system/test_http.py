@@ -4,11 +4,13 @@ import asyncio
 import base64
 import io
 import json
+import re
 import threading
 import wave
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib import resources
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -252,3 +254,15 @@ def test_media_is_fetched_only_from_listed_hosts_and_never_through_a_redirect(sd
 def test_web_pages_cannot_reach_a_keyless_gateway(http, lite):
     headers = [{"Host": "site.example"}, {"Origin": "http://site.example"}, {"Origin": "null"}, {"Origin": lite.url}]
     assert [http.get("/v1/models", headers=header).status_code for header in headers] == [403, 403, 403, 200]
+
+
+def test_the_manuals_examples_run(lite, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    page = page.replace("localhost:8000", lite.address).replace("localhost:8001", f"127.0.0.1:{lite.grpc_port}")
+    names = {}
+    for example in re.findall("```python(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    spoken_s = len(names["pcm"]) / 48000
+    assert 0.5 < spoken_s < 3
+    assert len(decode_audio(Path("hello.mp3").read_bytes(), 60)) / 16000 == pytest.approx(spoken_s, abs=0.5)
