@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 from mgm_omni.errors import InvalidRequest
+from mgm_omni.speech import check_speakable
 
 
 def read_text(arguments: argparse.Namespace) -> str:
     text = arguments.text if arguments.input is None else read_text_file(arguments.input)
-    if not text.strip():
-        raise InvalidRequest("The text is empty. Give something to say.")
+    check_speakable(text)
     return text
 
 

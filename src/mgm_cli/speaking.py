@@ -10,7 +10,7 @@ from tqdm import tqdm
 from mgm_cli import outputs
 from mgm_cli.client import Client, Json, data_url, read_media
 from mgm_omni.errors import InvalidRequest
-from mgm_omni.speech import OUTPUT_RATE_HZ
+from mgm_omni.speech import pcm_seconds
 
 _AUDIO_SUFFIXES = (".wav", ".mp3", ".m4a", ".flac", ".ogg", ".opus", ".webm", ".aac")
 
@@ -48,7 +48,7 @@ def save_speech(client: Client, endpoint: str, body: Json, path: Path, character
     ):
         for event in client.events(endpoint, body):
             writer.write(pcm := base64.b64decode(event.get("audio", "")))
-            seconds += len(pcm) / 2 / OUTPUT_RATE_HZ
+            seconds += pcm_seconds(pcm)
             tokens += event.get("tokens", [])
             warnings += [event["warning"]] if "warning" in event else []
             progress.set_postfix_str(f"{seconds:.0f} s of speech", refresh=False)

@@ -12,7 +12,7 @@ import jiwer
 from mgm_cli.client import Client
 from mgm_mouth.spoken import normalize
 from mgm_omni.media.encode import AudioWriter
-from mgm_omni.speech import OUTPUT_RATE_HZ
+from mgm_omni.speech import pcm_seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ def speak_and_listen(client: Client, text: str, language: str = "en") -> Trial:
         first_audio_s = first_audio_s if pcm else time.monotonic() - started_s
         pcm += base64.b64decode(event.get("audio", ""))
         warnings += [event["warning"]] if "warning" in event else []
-    speed = len(pcm) / 2 / OUTPUT_RATE_HZ / (time.monotonic() - started_s)
+    speed = pcm_seconds(pcm) / (time.monotonic() - started_s)
     with closing(AudioWriter(file := io.BytesIO(), "wav")) as writer:
         writer.write(bytes(pcm))
     heard = client.transcribe(file.getvalue(), language)

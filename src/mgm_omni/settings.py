@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 LITE = "lite"
 NONE = "none"
+BRAIN_PORT, MOUTH_PORT, VOCODER_PORT = 50051, 50052, 50053
 
 
 def setting(default: T, help: str, *, minimum: float | None = None) -> T:

@@ -14,14 +14,12 @@ from mgm_brain.whisper import Whisper
 from mgm_omni import device, rpc
 from mgm_omni.engine.engine import Engine
 from mgm_omni.errors import InvalidRequest
-from mgm_omni.settings import LITE, NONE
+from mgm_omni.settings import BRAIN_PORT, LITE, NONE
 from mgm_omni.streams import merged
 from mgm_omni.uploads import media_of, read_files, read_start
 from mgm_protos.v1 import brain_pb2, brain_pb2_grpc
 from mgm_protos.v1.brain_pb2 import GenerateReply, GenerateRequest, TranscribeRequest
 from mgm_protos.v1.common_pb2 import DescribeRequest, Recording, ReplicaInfo, Transcript
-
-PORT = 50051
 
 MAX_TRANSCRIPTION_S = 4 * 3600
 _DELTAS_AHEAD = 256  # so that sending one never keeps a sequence out of the next batch
@@ -87,5 +85,5 @@ async def load(settings: BrainSettings) -> AsyncIterator[Brain]:
 async def serving(settings: BrainSettings) -> AsyncIterator[None]:
     async with load(settings) as brain:
         register = partial(brain_pb2_grpc.add_BrainServicer_to_server, brain)
-        async with rpc.serving_model(settings, PORT, brain_pb2.DESCRIPTOR, register):
+        async with rpc.serving_model(settings, BRAIN_PORT, brain_pb2.DESCRIPTOR, register):
             yield

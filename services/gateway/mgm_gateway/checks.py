@@ -12,11 +12,6 @@ MAX_STOPS, MAX_STOP_CHARACTERS = 16, 256
 _ROLES = ("system", "user", "assistant")
 
 
-def check_speakable(text: str) -> None:
-    if not text.strip("\ufeff").strip():
-        raise InvalidRequest("The text is empty. Give something to say.")
-
-
 def check_temperature(options: Conversation | SpeechOptions) -> None:
     if not 0 <= options.temperature <= 2:
         raise InvalidRequest(f"The temperature is {options.temperature:g}. Give one from 0 to 2.")

@@ -17,6 +17,7 @@ from mgm_gateway.storage import Storage
 from mgm_gateway.voices import Voices
 from mgm_omni.errors import InvalidRequest, Unavailable
 from mgm_omni.rpc import Admission
+from mgm_omni.speech import check_speakable
 from mgm_omni.streams import merged
 from mgm_protos.v1.brain_pb2 import GenerateRequest
 from mgm_protos.v1.brain_pb2_grpc import BrainStub
@@ -93,7 +94,7 @@ class Gateway:
     async def _speak(self, tenant: str, start: SpeakRequest.Start, deltas: AsyncIterator[str] | None) -> Events:
         sources = []
         if start.text or deltas is None:
-            checks.check_speakable(start.text)
+            check_speakable(start.text)
             text = Text(start.text)
         else:
             sources.append(_fed(text := Text(), deltas))
@@ -141,7 +142,7 @@ async def _fed(text: Text, deltas: AsyncIterator[str]) -> Events:
     async for delta in deltas:
         text.add(delta)
         sample = sample or delta.strip()
-    checks.check_speakable(sample)
+    check_speakable(sample)
     text.end()
     return
     yield

@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from mgm_gateway.replicas import Pool
-from mgm_omni.speech import OUTPUT_RATE_HZ
+from mgm_omni.speech import pcm_seconds
 from mgm_protos.v1.gateway_pb2 import Event
 
 
@@ -31,10 +31,10 @@ class Metrics(Collector):
         try:
             async with aclosing(events):
                 async for event in events:
-                    if (size := len(event.audio.pcm)) and not heard:
+                    if (pcm := event.audio.pcm) and not heard:
                         heard = True
                         self._first_audio.labels(kind).observe(time.monotonic() - started_s)
-                    self._audio.inc(size / 2 / OUTPUT_RATE_HZ)
+                    self._audio.inc(pcm_seconds(pcm))
                     self._warnings.inc(bool(event.warning))
                     yield event
             outcome = "done"

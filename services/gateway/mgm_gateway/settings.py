@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mgm_omni.settings import RedisSettings, ServiceSettings, setting
+from mgm_omni.settings import BRAIN_PORT, MOUTH_PORT, VOCODER_PORT, RedisSettings, ServiceSettings, setting
 
 PORT = 8000
 
@@ -10,9 +10,9 @@ PORT = 8000
 @dataclass(frozen=True, kw_only=True)
 class GatewaySettings(ServiceSettings, RedisSettings):
     grpc_port: int = setting(0, "port of the public gRPC service; 0 is one above the HTTP port", minimum=0)
-    brains: tuple[str, ...] = setting(("127.0.0.1:50051",), "addresses of the brain's replicas")
-    mouths: tuple[str, ...] = setting(("127.0.0.1:50052",), "addresses of the mouth's replicas")
-    vocoders: tuple[str, ...] = setting(("127.0.0.1:50053",), "addresses of the vocoder's replicas")
+    brains: tuple[str, ...] = setting((f"127.0.0.1:{BRAIN_PORT}",), "addresses of the brain's replicas")
+    mouths: tuple[str, ...] = setting((f"127.0.0.1:{MOUTH_PORT}",), "addresses of the mouth's replicas")
+    vocoders: tuple[str, ...] = setting((f"127.0.0.1:{VOCODER_PORT}",), "addresses of the vocoder's replicas")
     api_keys: tuple[str, ...] = setting((), "keys that callers must show, each as TENANT:KEY")
     allow_anonymous: bool = setting(False, "serve without keys on an address that other machines can reach")
     allowed_origins: tuple[str, ...] = setting((), "web origins, besides the gateway's own, whose pages may call it")

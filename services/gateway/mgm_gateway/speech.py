@@ -6,14 +6,14 @@ import uuid
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
-from itertools import chain, count, pairwise
+from itertools import count
 from typing import TYPE_CHECKING
 
 import grpc
 
 from mgm_gateway.replicas import MAX_TRIES, Pool
 from mgm_omni.errors import Unavailable
-from mgm_omni.speech import OUTPUT_RATE_HZ, check_text_length, hop_ends
+from mgm_omni.speech import OUTPUT_RATE_HZ, check_text_length, in_hops, pcm_seconds
 from mgm_omni.streams import background, merged
 from mgm_protos.v1.gateway_pb2 import Audio, Event
 from mgm_protos.v1.mouth_pb2 import Hop, SpeakRequest
@@ -77,7 +77,7 @@ class Speech:
         return self._rendered(self._hops(text))
 
     def of_tokens(self, tokens: Iterable[int]) -> AsyncGenerator[Event, None]:
-        return self._rendered(_in_hops(list(tokens)))
+        return self._rendered(_as_hops(list(tokens)))
 
     def _slack_s(self) -> float | None:
         if not self.live:
@@ -96,7 +96,7 @@ class Speech:
                     yield Event(warning="The text has nothing to say once its markup is gone.")
                     pcm = _SHORT_SILENCE
                 if pcm:
-                    self._dry_at_s = max(self._dry_at_s or 0, time.monotonic()) + len(pcm) / 2 / OUTPUT_RATE_HZ
+                    self._dry_at_s = max(self._dry_at_s or 0, time.monotonic()) + pcm_seconds(pcm)
                 if pcm or hop.tokens:
                     yield Event(audio=Audio(pcm=pcm, tokens=hop.tokens, characters_done=hop.characters_done))
 
@@ -162,9 +162,9 @@ class Speech:
         raise Unavailable("The mouth stopped before the end of the text. Try again.")
 
 
-async def _in_hops(tokens: list[int]) -> AsyncGenerator[Hop, None]:
-    """Cut tokens as the mouth does, so that they sound the same."""
-    for start, end in pairwise(chain([0], hop_ends())):
-        yield Hop(tokens=tokens[start:end], final=end > len(tokens))
-        if end > len(tokens):
-            return
+async def _as_hops(tokens: list[int]) -> AsyncGenerator[Hop, None]:
+    async def all_at_once() -> AsyncGenerator[list[int], None]:
+        yield tokens
+
+    async for hop, final in in_hops(all_at_once()):
+        yield Hop(tokens=hop, final=final)

@@ -1,4 +1,4 @@
-"""The SpeechLM's rows: one text id and k lanes of speech tokens. Training builds its rows here too."""
+"""The SpeechLM's rows: one text id and k lanes of speech tokens."""
 
 import re
 from collections.abc import Sequence

@@ -9,15 +9,13 @@ from typing import Protocol
 from mgm_mouth.settings import MouthSettings
 from mgm_omni import rpc
 from mgm_omni.hub import check_fingerprint
-from mgm_omni.settings import LITE
+from mgm_omni.settings import LITE, MOUTH_PORT
 from mgm_omni.speech import check_text_length
 from mgm_omni.streams import background
 from mgm_omni.uploads import read_start
 from mgm_protos.v1 import mouth_pb2, mouth_pb2_grpc
 from mgm_protos.v1.common_pb2 import DescribeRequest, ReplicaInfo
 from mgm_protos.v1.mouth_pb2 import Hop, SpeakRequest
-
-PORT = 50052
 
 _HOPS_AHEAD = 6  # enough to cover the making of a held chunk
 _SLICE_CHARACTERS = 256
@@ -101,5 +99,5 @@ def load(settings: MouthSettings) -> AbstractAsyncContextManager[Speaker]:
 async def serving(settings: MouthSettings) -> AsyncIterator[None]:
     async with load(settings) as speaker:
         register = partial(mouth_pb2_grpc.add_MouthServicer_to_server, Mouth(speaker, settings.max_requests))
-        async with rpc.serving_model(settings, PORT, mouth_pb2.DESCRIPTOR, register):
+        async with rpc.serving_model(settings, MOUTH_PORT, mouth_pb2.DESCRIPTOR, register):
             yield

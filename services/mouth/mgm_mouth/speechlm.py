@@ -18,7 +18,7 @@ from mgm_omni import device, hub, tokenizer
 from mgm_omni.engine.engine import Engine
 from mgm_omni.engine.sampler import SamplingRules
 from mgm_omni.errors import InvalidRequest
-from mgm_omni.speech import TOKENS_PER_S, hop_ends
+from mgm_omni.speech import TOKENS_PER_S, in_hops
 from mgm_omni.store import connect_redis
 from mgm_omni.urgency import deadline_of
 from mgm_protos.v1.common_pb2 import ReplicaInfo
@@ -65,7 +65,7 @@ class SpeechLMSpeaker:
             utterance.warnings += [_LONG_TRANSCRIPT] * prompt.transcript_was_cut
             made, resampled = 0, False
             async with aclosing(utterance.speech()) as speech:
-                async for tokens, final in _in_hops(speech):
+                async for tokens, final in in_hops(speech):
                     made += len(tokens)
                     resampled |= log.has_news and made <= start.tokens_received and not final
                     if resampled and (made > start.tokens_received or final):
@@ -74,19 +74,6 @@ class SpeechLMSpeaker:
                     await log.commit()
                     warnings, utterance.warnings = utterance.warnings, []
                     yield Hop(tokens=tokens, final=final, characters_done=script.characters_read, warnings=warnings)
-
-
-async def _in_hops(speech: AsyncIterator[list[int]]) -> AsyncIterator[tuple[list[int], bool]]:
-    """Cut by count alone, so that the sound does not depend on timing either."""
-    pending: list[int] = []
-    ends = hop_ends()
-    sent, end = 0, next(ends)
-    async for tokens in speech:
-        pending += tokens
-        while sent + len(pending) >= end:
-            yield pending[: end - sent], False
-            pending, sent, end = pending[end - sent :], end, next(ends)
-    yield pending, True
 
 
 @asynccontextmanager

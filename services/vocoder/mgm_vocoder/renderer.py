@@ -50,8 +50,8 @@ class Renderer:
         self._solver = Solver(Flow.load(folder / "flow.pt", config.flow, device, dtype), device, graphed=graphed)
         # HiFT's narrow convolutions gain nothing from 16 bits on a CPU.
         hift = Hift.load(folder / "hift.pt", config.hift, device, dtype if device.type == "cuda" else torch.float32)
-        self._synthesiser = Synthesiser(hift, device, graphed=graphed)
         self._any_shape_synthesiser = Synthesiser(hift, device, graphed=False)
+        self._synthesiser = Synthesiser(hift, device, graphed=True) if graphed else self._any_shape_synthesiser
 
     @staticmethod
     def shape_of(hop: Hop) -> Shape:

@@ -7,13 +7,11 @@ from typing import Protocol
 
 from mgm_omni import rpc
 from mgm_omni.hub import check_fingerprint
-from mgm_omni.settings import LITE
+from mgm_omni.settings import LITE, VOCODER_PORT
 from mgm_protos.v1 import vocoder_pb2, vocoder_pb2_grpc
 from mgm_protos.v1.common_pb2 import DescribeRequest, ReplicaInfo
 from mgm_protos.v1.vocoder_pb2 import Clip, PreparedVoice, RenderReply, RenderRequest
 from mgm_vocoder.settings import VocoderSettings
-
-PORT = 50053
 
 
 class Backend(Protocol):
@@ -67,5 +65,5 @@ def load(settings: VocoderSettings) -> AbstractAsyncContextManager[Backend]:
 async def serving(settings: VocoderSettings) -> AsyncIterator[None]:
     async with load(settings) as backend:
         register = partial(vocoder_pb2_grpc.add_VocoderServicer_to_server, Vocoder(backend, settings.max_requests))
-        async with rpc.serving_model(settings, PORT, vocoder_pb2.DESCRIPTOR, register):
+        async with rpc.serving_model(settings, VOCODER_PORT, vocoder_pb2.DESCRIPTOR, register):
             yield

@@ -62,7 +62,7 @@ class Snake(nn.Module):
 
     def forward(self, x_BCL: Tensor) -> Tensor:
         alpha_C1 = self.alpha[:, None]
-        tiny = 1e-7 if x_BCL.dtype == torch.float16 else 1e-9  # which is zero in fp16
+        tiny = 1e-7 if x_BCL.dtype == torch.float16 else 1e-9  # fp16 rounds 1e-9 to zero
         return torch.addcdiv(x_BCL, torch.sin(alpha_C1 * x_BCL).square(), alpha_C1 + tiny)
 
 
